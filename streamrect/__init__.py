@@ -1,0 +1,1 @@
+"""Streaming face video: tracks, head pose, light direction and frontal faces."""

@@ -1,0 +1,1 @@
+"""Graphs, workers, queues and shared frames. Nothing here knows about faces."""

@@ -1,0 +1,113 @@
+"""The data that flows through a graph.
+
+Axes: x to the picture's right, y up, z toward the camera. Positions in pixels have y down.
+"""
+
+from msgspec import Struct
+
+from streamrect.arrays import Box, Floats, Pixels
+from streamrect.picture import Picture
+
+
+class Detection(Struct, frozen=True):
+    """A place where a face may be. Detections only start tracks."""
+
+    box_xywh: Box
+    score: float
+    roll_deg: float = 0.0
+
+
+class Landmarks(Struct, frozen=True, eq=False):
+    scheme: str
+    """Names the points' order, such as "mesh468"."""
+    points_px: Floats
+    """(n, 3): x, y, and depth toward the camera on the same scale."""
+
+
+class Pose(Struct, frozen=True):
+    """Relative to the line from camera to face: looking into the lens is all zeros."""
+
+    yaw_deg: float
+    """Positive turns the nose to the picture's right."""
+    pitch_deg: float
+    """Positive lifts the nose."""
+    roll_deg: float
+    """Positive is clockwise."""
+    confidence: float = 1.0
+
+
+class Light(Struct, frozen=True):
+    """The direction from the face to the main lamp, in the camera's axes."""
+
+    azimuth_deg: float
+    elevation_deg: float
+    strength: float
+    """The directional share of the light: 0 is flat."""
+    confidence: float = 1.0
+
+
+class HeadFit(Struct, frozen=True, eq=False):
+    """The head model laid over one face in one frame. It is never smoothed."""
+
+    rotation: Floats
+    """(3, 3), from the head's axes to the camera's."""
+    px_per_cm: float
+    origin_px: tuple[float, float]
+    identity: Floats
+    expression: Floats
+
+
+class Shot(Struct, frozen=True, eq=False):
+    """Pictures of one face, cut to a recognizer's template."""
+
+    frontal: Pixels
+    """RGB, synthesized."""
+    aligned: Pixels
+    """RGB, the untouched face under a 2D similarity transform."""
+    mask: Pixels
+    """Grey, over `frontal`: 255 where the face was observed, 0 where it was filled in."""
+    template: str
+    quality: float
+    reasons: tuple[str, ...] = ()
+
+
+class Face(Struct, kw_only=True):
+    track: int
+    box_xywh: Box
+    score: float
+    landmarks: Landmarks | None = None
+    head: HeadFit | None = None
+    pose: Pose | None = None
+    light: Light | None = None
+    raw_pose: Pose | None = None
+    """The estimate before smoothing; None if nothing smoothed it."""
+    raw_light: Light | None = None
+    camera_pose: Pose | None = None
+    """The pose relative to the camera's axis; known only with a field of view."""
+    quality: float | None = None
+    reasons: tuple[str, ...] = ()
+    """What lowers the quality, worst first."""
+    shot: Shot | None = None
+
+
+class TrackEnd(Struct, kw_only=True):
+    track: int
+    first_frame: int
+    last_frame: int
+    shot: Shot | None = None
+    """Fused over the whole track."""
+
+
+class Frame(Struct, kw_only=True):
+    """One picture and all that the stages so far have learnt about it."""
+
+    source: str
+    index: int
+    """Counts decoded frames, so a drop shows as a gap."""
+    time_s: float
+    picture: Picture
+    last: bool = False
+    """Every source ends with exactly one such frame, and open tracks end on it."""
+    detections: list[Detection] = []
+    faces: list[Face] = []
+    tracks_ended: list[TrackEnd] = []

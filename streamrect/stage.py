@@ -1,0 +1,65 @@
+"""The interface that every stage implements, built in or not."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import ClassVar, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from streamrect.frame import Frame
+from streamrect.weights import Weights
+
+
+class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A stage's settings. Subclass it; the config is checked against the annotations."""
+
+
+class SourceInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    """What records call the source. Never holds a credential."""
+    kind: Literal["video", "still", "live"]
+
+
+class Context(Struct, frozen=True, kw_only=True):
+    """What a stage may know about its run."""
+
+    out_dir: Path
+    sources: tuple[SourceInfo, ...]
+    source: SourceInfo | None = None
+    """The one source that this instance sees; None unless the stage is `per_source`."""
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+class Stage(ABC, Generic[OptionsT]):
+    """A step in the graph. It gets each source's frames in order, and never sees a socket."""
+
+    needs: ClassVar[frozenset[str]] = frozenset()
+    """Fields of `Frame` or `Face` that an earlier stage must provide."""
+    provides: ClassVar[frozenset[str]] = frozenset()
+    weights: ClassVar[tuple[Weights, ...]] = ()
+    """Fetched before any worker starts."""
+    per_source: ClassVar[bool] = True
+    """One instance for each source, so state on `self` is per source; else one for the run."""
+
+    def __init__(self, options: OptionsT, context: Context) -> None:
+        self.options = options
+        self.context = context
+
+    @classmethod
+    def lookahead_frames(cls, options: OptionsT) -> int:
+        """The most frames of one source that the stage ever holds back."""
+        return 0
+
+    def start(self) -> None:
+        """Called in the worker, before the first frame."""
+
+    @abstractmethod
+    def process(self, frame: Frame) -> Iterable[Frame]:
+        """Take a frame and yield zero or more, in order."""
+
+    def flush(self) -> Iterable[Frame]:
+        """Called after the last frame: yield what was held back, and finish any output."""
+        return ()

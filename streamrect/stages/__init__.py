@@ -1,0 +1,1 @@
+"""The built-in stages. Each is found by entry point, as a plugin would be."""

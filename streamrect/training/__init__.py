@@ -1,0 +1,1 @@
+"""The renderer and the trainers. They need the `train` extra; no run imports them."""
