@@ -1,7 +1,7 @@
 """The interface that every stage implements, built in or not."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, TypeVar
 
@@ -43,6 +43,8 @@ class Stage(ABC, Generic[OptionsT]):
     """Fetched before any worker starts."""
     per_source: ClassVar[bool] = True
     """One instance for each source, so state on `self` is per source; else one for the run."""
+    outputs: ClassVar[tuple[str, ...]] = ()
+    """The files and folders that the stage may write, as names under `context.out_dir`."""
 
     def __init__(self, options: OptionsT, context: Context) -> None:
         self.options = options
@@ -63,3 +65,7 @@ class Stage(ABC, Generic[OptionsT]):
     def flush(self) -> Iterable[Frame]:
         """Called after the last frame: yield what was held back, and finish any output."""
         return ()
+
+    def summary(self) -> Mapping[str, int]:
+        """Counts for the run's summary, read after `flush` and summed over instances."""
+        return {}
