@@ -1,0 +1,81 @@
+"""The 468-point landmark network: where to crop, and what it answers."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from streamrect.arrays import Floats, Pixels
+from streamrect.face.boxes import Crop, box_around, centre, transform
+from streamrect.face.tone import lifted
+from streamrect.frame import Detection
+from streamrect.networks import Network
+from streamrect.picture import Picture
+
+SCHEME = "mesh468"
+INPUT_PX = 192
+CROP_PER_FACE = 1.5
+
+_EYE_CORNERS, _BROW_AND_CHIN = (33, 263), (10, 152)
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """The network's answer for one crop."""
+
+    points_px: Floats
+    presence_logit: float
+    crop: Crop
+    """Where to look next: upright and centred on these points."""
+    rgb: Pixels
+    """What the network was shown."""
+
+    @property
+    def score(self) -> float:
+        return 0.5 + 0.5 * math.tanh(self.presence_logit / 2)
+
+
+def crop_for(detection: Detection) -> Crop:
+    side_px = CROP_PER_FACE * max(detection.box_xywh[2:])
+    return Crop(*centre(detection.box_xywh), side_px, detection.roll_deg)
+
+
+def crop_around(points_px: Floats) -> Crop:
+    # The eye line shrinks to nothing in profile, so the midline votes too.
+    (left, right), (brow, chin) = _EYE_CORNERS, _BROW_AND_CHIN
+    across, down = points_px[right] - points_px[left], points_px[chin] - points_px[brow]
+    roll = math.atan2(across[1] - down[0] / 2, across[0] + down[1] / 2)
+    c, s = math.cos(roll), math.sin(roll)
+    box = box_around(points_px[:, :2] @ np.array([[c, -s], [s, c]]))
+    x, y = centre(box)
+    return Crop(c * x - s * y, s * x + c * y, CROP_PER_FACE * max(box[2:]), math.degrees(roll))
+
+
+def locate(network: Network, picture: Picture, crop: Crop) -> Sighting:
+    to_input = crop.to_output(INPUT_PX)
+    rgb = picture.warp_rgb(to_input, (INPUT_PX, INPUT_PX))
+    level = sum(cv2.mean(rgb[56:136, 56:136])) / 3
+    answer, presence = network(lifted(rgb, level, wanted_level=90))
+    points = answer.reshape(-1, 3)
+    points[:, :2] = transform(cv2.invertAffineTransform(to_input), points[:, :2])
+    points[:, 2] *= -crop.side_px / INPUT_PX
+    return Sighting(points, float(presence.item()), crop_around(points), rgb)
+
+
+def settle(network: Network, picture: Picture, crop: Crop, passes: int = 3) -> Sighting:
+    """Locate, and look again while the face is off the crop's centre, where points are poor."""
+    sighting = locate(network, picture, crop)
+    for _ in range(passes - 1):
+        if sighting.presence_logit < -8 or _drift(crop, sighting.crop) < 0.06:
+            break
+        crop = sighting.crop
+        sighting = locate(network, picture, crop)
+    return sighting
+
+
+def _drift(a: Crop, b: Crop) -> float:
+    """How far apart two crops are, in crop sides."""
+    turn_deg = abs((a.roll_deg - b.roll_deg + 180) % 360 - 180)
+    shift_px = math.hypot(a.x_px - b.x_px, a.y_px - b.y_px)
+    return max(shift_px / a.side_px, abs(b.side_px / a.side_px - 1) / 2, turn_deg / 150)

@@ -1,0 +1,38 @@
+"""Models on disk: named arrays with a kind and a version. Loading one never runs code."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamrect.arrays import Floats
+from streamrect.errors import UsageError
+
+SHIPPED = Path(__file__).parent / "data"
+
+
+def save_arrays(path: Path, kind: str, version: int, arrays: Mapping[str, Any]) -> None:
+    """Write the file whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        np.savez_compressed(file, kind=kind, version=version, **arrays)
+    partial.replace(path)
+
+
+def load_arrays(path: Path, kind: str, version: int) -> dict[str, Floats]:
+    """Half-precision arrays come back as single precision, which NumPy computes with."""
+    try:
+        with np.load(path, allow_pickle=False) as stored:
+            arrays = dict(stored)
+        found_kind, found_version = str(arrays.pop("kind")), int(arrays.pop("version"))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from error
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise UsageError(f"{path}: not a streamrect {kind} file, or damaged") from error
+    if (found_kind, found_version) != (kind, version):
+        raise UsageError(
+            f"{path}: holds {found_kind} version {found_version}; expected {kind} version {version}"
+        )
+    return {k: a.astype(np.float32) if a.dtype == np.float16 else a for k, a in arrays.items()}

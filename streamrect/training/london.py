@@ -1,0 +1,142 @@
+"""Skin textures from the Face Research Lab London Set, with the studio's light divided out."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from streamrect.arrays import Floats
+from streamrect.errors import UsageError
+from streamrect.face import detection
+from streamrect.face.landmarks import crop_for, settle
+from streamrect.face.scheme import Scheme, project
+from streamrect.face.tone import LUMA, to_linear
+from streamrect.frame import HeadFit
+from streamrect.networks import load_network
+from streamrect.picture import Picture
+from streamrect.training.ict import FACE, IctHead
+from streamrect.training.people import cheek_colour, ramp
+from streamrect.training.raster import exposed, rasterize, vertex_normals
+from streamrect.training.trials import EXPRESSIONS
+from streamrect.weights import FACE_DETECTOR, FACE_LANDMARKS
+
+TEXTURE_PX = 384
+_VIEWS = ("front", "left_3quarter", "right_3quarter")
+"""The landmark network cannot place a profile."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Unwrapped:
+    """One picture in the skin texture's layout."""
+
+    colour: Floats
+    normals: Floats
+    weight: Floats
+
+
+def list_people(folder: Path) -> dict[str, list[Path]]:
+    """Each person's neutral pictures, by the names that the set gives them."""
+    people: dict[str, list[Path]] = {}
+    try:
+        with (folder / "labels.csv").open(encoding="utf-8-sig", newline="") as table:
+            for row in csv.DictReader(table):
+                if row["expression"] == "neutral" and row["view"] in _VIEWS:
+                    people.setdefault(row["person"], []).append(folder / "files" / row["file"])
+    except (OSError, KeyError, UnicodeError) as error:
+        raise UsageError(
+            f"{folder}: expected files/ and labels.csv with the columns "
+            f"file, person, expression and view ({error})"
+        ) from error
+    if len(people) < 2:
+        raise UsageError(f"{folder}: found neutral pictures of {len(people)} people; need two")
+    return people
+
+
+def extract_skins(ict: IctHead, scheme: Scheme, people: list[list[Path]]) -> Iterator[Floats]:
+    """One texture of linear albedo for each person."""
+    x, y, z = ict.mean.T
+    # Past the bare face there is hair, ear and collar, which the renderer makes up itself.
+    bare = ramp(z, 3.0, 5.5) * ramp(np.hypot(x / 1.15, np.maximum(y - 2, 0)), 7.6, 6.2)
+    bare = unwrap_values(ict, (bare * ramp(y + 0.45 * z, -4.2, -2.4))[:, None])
+    studio = _studio_light([_unwrap(ict, scheme, paths[0]) for paths in people[:24]], bare[..., 0])
+    for paths in people:
+        views = [_unwrap(ict, scheme, path) for path in paths]
+        albedos = [v.colour / np.exp(_light_terms(v.normals) @ studio)[..., None] for v in views]
+        tone = np.mean([cheek_colour(albedo) for albedo in albedos], axis=0)
+        total, weights = 1e-4 * tone, np.full_like(bare, 1e-4)
+        for view, albedo in zip(views, albedos, strict=True):
+            weight = view.weight[..., None]
+            total = total + weight * albedo * (tone / cheek_colour(albedo))
+            weights += weight
+        yield (tone + bare * (total / weights - tone)).astype(np.float32)
+
+
+def unwrap_values(ict: IctHead, values: Floats) -> Floats:
+    """Lay per-vertex values out as the skin texture is."""
+    points = np.column_stack([ict.uv * TEXTURE_PX, np.zeros(len(ict.uv))])
+    return rasterize(points, ict.tris_within(FACE), values, (TEXTURE_PX, TEXTURE_PX))[0]
+
+
+def _unwrap(ict: IctHead, scheme: Scheme, path: Path) -> _Unwrapped:
+    bgr = cv2.imread(str(path))
+    if bgr is None:
+        raise UsageError(f"{path}: not a picture")
+    rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+    points_px = _find_points(Picture.from_rgb(rgb), path)
+    head, _ = scheme.fit(points_px)
+    shape = ict.shape(head.identity, dict(zip(EXPRESSIONS, head.expression, strict=True)))
+    normals = vertex_normals(shape, ict.opaque_tris)
+    view = head.rotation[2]
+    weight = exposed(shape, normals, ict.opaque_tris, view) * ramp(normals @ view, 0.15, 1.3) ** 3
+    # Features line up best from the front, so that view leads wherever it sees well.
+    weight *= view[2] ** 8
+    at_px = project(head, shape) + _spread(ict, scheme, head, points_px)
+    maps = unwrap_values(ict, np.column_stack([at_px - 0.5, normals @ head.rotation.T, weight]))
+    colour = cv2.remap(to_linear(rgb), maps[..., 0], maps[..., 1], cv2.INTER_LINEAR)
+    return _Unwrapped(colour, maps[..., 2:5], cv2.GaussianBlur(maps[..., 5], (0, 0), 2))
+
+
+def _find_points(picture: Picture, path: Path) -> Floats:
+    whole = detection.plan_tiles((picture.width, picture.height), picture.height)[0]
+    found = detection.suppress(detection.scan(load_network(FACE_DETECTOR), picture, whole, 0.3))
+    if not found:
+        raise UsageError(f"{path}: found no face")
+    return settle(load_network(FACE_LANDMARKS), picture, crop_for(found[0])).points_px
+
+
+def _spread(ict: IctHead, scheme: Scheme, head: HeadFit, points_px: Floats) -> Floats:
+    """Move each vertex as its nearest landmarks must move to meet the picture."""
+    distance_cm, nearest = KDTree(scheme.mean).query(ict.mean, 6)
+    weights = 1 / (np.asarray(distance_cm) + 0.15) ** 3
+    offsets = np.einsum("vk,vkd->vd", weights, scheme.offsets_px(head, points_px)[nearest])
+    moved: Floats = offsets / (weights.sum(axis=1, keepdims=True) + 0.05)
+    return moved
+
+
+def _light_terms(normals: Floats) -> Floats:
+    """The studio is lit alike from both sides. A surface that faces the camera gets 0."""
+    # Steep surfaces are too few to fit, and are lit by bounced light.
+    x, y = np.clip(normals[..., 0], -0.85, 0.85), np.clip(normals[..., 1], -0.5, 0.7)
+    return np.stack([x * x, y, y * y], axis=-1)
+
+
+def _studio_light(views: list[_Unwrapped], bare: Floats) -> Floats:
+    """Log shading by surface normal, taking skin to be of one colour on average."""
+    terms, levels = [], []
+    for view in views:
+        used = (bare > 0.9) & (view.normals[..., 2] > 0.35) & (view.weight > 0)
+        luma = view.colour[used][::8] @ LUMA / (cheek_colour(view.colour) @ LUMA)
+        terms.append(_light_terms(view.normals[used][::8]))
+        levels.append(np.log(luma + 1e-3))
+    inputs = np.pad(np.concatenate(terms), ((0, 0), (0, 1)), constant_values=1)
+    targets = np.concatenate(levels)
+    trust = np.ones(len(targets))
+    for _ in range(6):  # Brows, lips and beards are outliers.
+        solution = np.linalg.lstsq(inputs * trust[:, None], targets * trust)[0]
+        trust = 1 / np.sqrt(1 + ((inputs @ solution - targets) / 0.15) ** 2)
+    coefficients: Floats = solution[:3].astype(np.float32)
+    return coefficients
