@@ -1,7 +1,7 @@
 """The interface that every stage implements, built in or not."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, TypeVar
 
@@ -26,6 +26,7 @@ class Context(Struct, frozen=True, kw_only=True):
 
     out_dir: Path
     sources: tuple[SourceInfo, ...]
+    """Every source whose frames can reach this stage. One that cannot be read sends none."""
     source: SourceInfo | None = None
     """The one source that this instance sees; None unless the stage is `per_source`."""
 
@@ -60,7 +61,11 @@ class Stage(ABC, Generic[OptionsT]):
 
     @abstractmethod
     def process(self, frame: Frame) -> Iterable[Frame]:
-        """Take a frame and yield zero or more, in order."""
+        """Take a frame and yield zero or more, in order.
+
+        A yielded frame belongs to the next stage: copy any part of it that you keep. A source's
+        `last` frame cannot be dropped: if it never comes out, the engine passes it on.
+        """
 
     def flush(self) -> Iterable[Frame]:
         """Called after the last frame: yield what was held back, and finish any output."""
@@ -69,3 +74,28 @@ class Stage(ABC, Generic[OptionsT]):
     def summary(self) -> Mapping[str, int]:
         """Counts for the run's summary, read after `flush` and summed over instances."""
         return {}
+
+
+class Source(Stage[OptionsT]):
+    """A stage at the head of the graph, where frames come from."""
+
+    per_source = False
+
+    @classmethod
+    @abstractmethod
+    def find(cls, options: OptionsT, inputs: Sequence[str]) -> list[SourceInfo]:
+        """List the sources that the inputs stand for. Called before the run makes any output."""
+
+    @abstractmethod
+    def read(self, source: SourceInfo) -> Generator[Frame, None, None]:
+        """Yield one source's frames. The engine sets `last`, and may close the generator early.
+
+        A `StreamrectError` ends this source alone: it is reported, and the run goes on.
+        """
+
+    def progress(self) -> float | None:
+        """The share of `context.sources` that has been read, if that can be known."""
+        return None
+
+    def process(self, frame: Frame) -> Iterable[Frame]:
+        yield frame

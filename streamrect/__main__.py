@@ -1,0 +1,3 @@
+from streamrect.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""The `streamrect` command. Its modules import what is heavy only once a command runs."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from streamrect.cli.models import models
+from streamrect.cli.plugins import plugins
+from streamrect.cli.run import run
+from streamrect.errors import StreamrectError, UsageError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run)
+app.command()(plugins)
+app.command()(models)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Tracks, head pose, light direction and frontal faces from video."""
+    if version:
+        from importlib.metadata import version as version_of
+
+        print("streamrect", version_of("streamrect"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(app(prog_name="streamrect", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message(), error.exit_code)
+    except StreamrectError as error:
+        _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+
+
+def _fail(text: str, status: int) -> NoReturn:
+    print("streamrect:", *text.splitlines(), file=sys.stderr)
+    sys.exit(status)

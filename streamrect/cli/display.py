@@ -1,0 +1,63 @@
+"""What a run shows while it works, and when it has ended."""
+
+import sys
+import time
+from datetime import timedelta
+from typing import Self
+
+from streamrect.engine.supervisor import Status
+
+_BAR_WIDTH = 24
+_LOG_EVERY_S = 10.0
+_CLEAR_LINE = "\r\x1b[K"
+
+
+class Display:
+    """Progress on standard error: one line that is redrawn, or in a log, a new one now and then."""
+
+    def __init__(self) -> None:
+        self._clear = _CLEAR_LINE if sys.stderr.isatty() else ""
+        self._first: tuple[float, int, float] | None = None
+        self._logged_s = time.monotonic()
+        self._problems_shown = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        print(self._clear, end="", file=sys.stderr, flush=True)
+
+    def show(self, status: Status) -> None:
+        for problem in status.problems[self._problems_shown :]:
+            print(f"{self._clear}streamrect: {problem}", file=sys.stderr)
+        self._problems_shown = len(status.problems)
+
+        now_s = time.monotonic()
+        # Rates count from the first report, since start-up says nothing about what is left.
+        self._first = self._first or (now_s, status.frames, status.share or 0.0)
+        first_s, first_frames, first_share = self._first
+        if now_s == first_s:
+            return
+        rate = (status.frames - first_frames) / (now_s - first_s)
+        line = f"{status.frames:,} frames  {rate:,.0f} frames/s"
+        if status.share and status.share > first_share:
+            left_s = (1 - status.share) * (now_s - first_s) / (status.share - first_share)
+            bar = ("━" * round(status.share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "·")
+            line = f"{bar} {status.share:4.0%}  {line}  {timedelta(seconds=round(left_s))} left"
+        if self._clear:
+            print(self._clear + line, end="", file=sys.stderr, flush=True)
+        elif now_s - self._logged_s >= _LOG_EVERY_S:
+            self._logged_s = now_s
+            print(line, file=sys.stderr)
+
+
+def summary(status: Status, elapsed_s: float) -> str:
+    """Stages that count the same thing see the same frames, so their counts are not added."""
+    totals = {"frames": status.frames}
+    for _, counts in sorted(status.counts.items()):
+        for name, count in counts.items():
+            totals[name] = max(count, totals.get(name, 0))
+    parts = (f"{n:,} {name.removesuffix('s') if n == 1 else name}" for name, n in totals.items())
+    line = f"{', '.join(parts)} in {elapsed_s:.1f} s ({status.frames / elapsed_s:,.0f} frames/s)"
+    failed = len(status.problems)
+    return f"{line}; {failed} of the inputs could not be read in full" if failed else line

@@ -1,0 +1,119 @@
+"""`streamrect run`: check everything, make the output folder, run the graph, and sum up."""
+
+import re
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from streamrect.errors import StreamrectError
+
+DEFAULT_GRAPH = Path(__file__).parent.parent / "stages" / "default.toml"
+
+_NUMBER = r"\d+\.?\d*|\.\d+"
+_CLOCK = re.compile(rf"(?:(?:(\d+):)?(\d+):)?({_NUMBER})")
+_UNITS = re.compile(rf"(?:({_NUMBER})h)?(?:({_NUMBER})m)?(?:({_NUMBER})s)?(?:({_NUMBER})ms)?")
+
+
+def parse_time(text: str) -> float:
+    """Seconds, from 90, 1:30, 0:01:30.5, 1m30s or 500ms."""
+    match = _CLOCK.fullmatch(text) or _UNITS.fullmatch(text)
+    if not (text and match):
+        raise typer.BadParameter(f"{text!r} is not a time such as 90, 1:30 or 1m30s")
+    parts = zip(match.groups("0"), (3600, 60, 1, 0.001), strict=False)
+    return sum(float(count) * unit_s for count, unit_s in parts)
+
+
+def run(
+    inputs: Annotated[
+        list[str] | None, Argument(metavar="INPUT", help="Videos, pictures, or folders of them.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write; by default a new folder in runs/.")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="TOML that changes or replaces the graph.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option("--set", metavar="STAGE.OPTION=VALUE", help="Set an option; may be repeated."),
+    ] = None,
+    without: Annotated[
+        list[str] | None, Option(metavar="STAGE", help="Take a stage out; may be repeated.")
+    ] = None,
+    start: Annotated[
+        float | None,
+        Option(metavar="TIME", parser=parse_time, help="Begin here: 90, 1:30 or 1m30s."),
+    ] = None,
+    duration: Annotated[
+        float | None, Option(metavar="TIME", parser=parse_time, help="Read only this much.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace an earlier run's output in DIR.")
+    ] = False,
+    verbose: Annotated[
+        bool, Option("--verbose", help="Show tracebacks and the libraries' own logs.")
+    ] = False,
+) -> None:
+    """Find, track and frontalize the faces in videos and pictures."""
+    started_s = time.monotonic()
+
+    from streamrect import run_folder, weights
+    from streamrect.cli.display import Display, summary
+    from streamrect.engine.config import load_config
+    from streamrect.engine.graph import build_graph, find_sources
+    from streamrect.engine.supervisor import run_graph
+
+    span = {"start_s": start, "duration_s": duration}
+    graph = build_graph(
+        load_config(DEFAULT_GRAPH, config, assignments or ()),
+        without or (),
+        {option: value for option, value in span.items() if value is not None},
+    )
+    sources = find_sources(graph, inputs or ())
+    weights.fetch(item for node in graph.nodes for item in node.stage_class().weights)
+    outputs = graph.outputs()
+    if out is None:
+        out = run_folder.new_run_folder(Path("runs"), outputs)
+    else:
+        names = (source.name for found in sources.values() for source in found)
+        run_folder.claim_run_folder(out, outputs, names, overwrite=overwrite)
+    if graph.left_out:
+        needs = (f"{name} (needs {fields})" for name, fields in graph.left_out.items())
+        print("Also left out:", ", ".join(needs), file=sys.stderr)
+
+    with _stop_on_signals() as stop, Display() as display:
+        status = run_graph(graph, sources, out, stop=stop, on_status=display.show, verbose=verbose)
+    print(summary(status, time.monotonic() - started_s))
+    for path in (out / name for name in outputs):
+        if path.exists():
+            print(f"  {path}{'/' if path.is_dir() else ''}")
+    if stop.is_set():
+        raise StreamrectError("stopped early; the output is whole up to there")
+    if status.problems:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def _stop_on_signals() -> Iterator[Event]:
+    """Ctrl-C and SIGTERM ask for a clean stop. A second one gives up on that."""
+    stop = Event()
+
+    def handle(number: int, frame: object) -> None:
+        if stop.is_set():
+            raise StreamrectError("stopped at once; the output may be incomplete")
+        stop.set()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

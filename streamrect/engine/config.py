@@ -1,0 +1,115 @@
+"""Reading a config, and laying it and `--set` over the default graph."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from streamrect.engine.wording import suggest
+from streamrect.errors import UsageError
+
+Table = dict[str, Any]
+StructT = TypeVar("StructT", bound=Struct)
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The keys above a config's first table."""
+
+    default_graph: bool = True
+    """Whether the config extends the default graph, or is the whole graph."""
+    without: tuple[str, ...] = ()
+    placement: Literal["auto", "one", "each"] = "auto"
+    """Follow the stages' `worker` keys, or run them all in one worker, or each in its own."""
+    queue_mb: Annotated[float, Meta(gt=0)] = 64.0
+    """The pixels that a source stage may have on their way through the graph."""
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    settings: Settings
+    stages: dict[str, Table]
+
+
+def load_config(default: Path, path: Path | None = None, assignments: Iterable[str] = ()) -> Config:
+    """Lay the file at `path` over `default`, and each "STAGE.OPTION=VALUE" over both."""
+    table = _read(path) if path else {}
+    for assignment in assignments:
+        table = _merged(table, _parse_assignment(assignment))
+    stages = {name: value for name, value in table.items() if isinstance(value, dict)}
+    settings = checked({key: table[key] for key in table.keys() - stages}, Settings, "the config")
+    if settings.default_graph:
+        stages = _merged(_read(default), stages)
+    return Config(settings=settings, stages=stages)
+
+
+def checked(table: Mapping[str, Any], kind: type[StructT], owner: str) -> StructT:
+    """Turn a table into a struct, or say which key is wrong and what would be right."""
+    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    for key in table:
+        if key not in fields:
+            raise UsageError(f"{owner} has no option {key!r}; {suggest(key, fields)}")
+    try:
+        return msgspec.convert(table, kind, dec_hook=_from_text)
+    except msgspec.ValidationError as error:
+        reason, _, where = str(error).partition(" - at `$.")
+        reason = reason[0].lower() + reason[1:].replace("`", "")
+        if not where:
+            raise UsageError(f"{owner}: {reason}") from None
+        key = where.removesuffix("`")
+        if key not in fields:
+            raise UsageError(f"{owner}: {key} is wrong: {reason}") from None
+        if choices := _choices(fields[key].type):
+            reason = suggest(str(table[key]), choices)
+        raise UsageError(f"{owner}: {key} cannot be {table[key]!r}; {reason}") from None
+
+
+def _choices(annotation: object) -> list[str]:
+    info = msgspec.inspect.type_info(annotation)
+    return list(map(str, info.values)) if isinstance(info, msgspec.inspect.LiteralType) else []
+
+
+def _from_text(kind: type, value: object) -> Path:
+    if kind is Path and isinstance(value, str):
+        return Path(value).expanduser()
+    raise TypeError(f"Expected `{kind.__name__}`, got `{type(value).__name__}`")
+
+
+def _read(path: Path) -> Table:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not TOML: {error}") from None
+
+
+def _merged(base: Table, changes: Table) -> Table:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both_tables else value
+    return merged
+
+
+def _parse_assignment(assignment: str) -> Table:
+    path, equals, text = assignment.partition("=")
+    first, *rest = path.strip().split(".")
+    if not (equals and first and all(rest)):
+        raise UsageError(f"--set takes STAGE.OPTION=VALUE; got {assignment!r}")
+    value = _parse_value(text)
+    for key in reversed(rest):
+        value = {key: value}
+    return {first: value}
+
+
+def _parse_value(text: str) -> object:
+    """TOML, or JSON, which can say null, or else a word that needs no quotes."""
+    with suppress(ValueError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with suppress(ValueError):
+        return json.loads(text)
+    return text

@@ -1,0 +1,196 @@
+"""From a config to a graph that is checked whole, with each stage placed in a worker."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from streamrect.engine import registry
+from streamrect.engine.config import Config, Settings, Table, checked
+from streamrect.engine.registry import StageClass
+from streamrect.engine.wording import suggest
+from streamrect.errors import UsageError
+from streamrect.stage import Options, Source, SourceInfo
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    """A stage's place in the graph, as plain data that can be sent to a worker."""
+
+    name: str
+    target: str
+    """module:Class"""
+    table: Table
+    """The stage's options as the config gives them."""
+    after: tuple[str, ...]
+    worker: str
+    inputs: tuple[str, ...]
+    origins: tuple[str, ...]
+    """The source stages whose frames reach this one. A source stage is its own origin."""
+    lookahead_frames: int = 0
+
+    def stage_class(self) -> StageClass:
+        return registry.load_stage(self.target)
+
+    def options(self) -> Options:
+        return checked(self.table, registry.options_class(self.stage_class()), self.name)
+
+
+class Graph(Struct, frozen=True, kw_only=True):
+    nodes: tuple[Node, ...]
+    """Each comes later than those that it is `after`."""
+    settings: Settings
+    left_out: dict[str, str]
+    """Stages that went because one before them was taken out, and the fields that they lacked."""
+
+    def workers(self) -> dict[str, list[str]]:
+        """The names of the stages in each worker."""
+        stages: dict[str, list[str]] = {}
+        for node in self.nodes:
+            stages.setdefault(node.worker, []).append(node.name)
+        return stages
+
+    def outputs(self) -> list[str]:
+        return [name for node in self.nodes for name in node.stage_class().outputs]
+
+
+class _Wiring(Struct, frozen=True, kw_only=True):
+    """The keys of a stage's table that are the engine's. The rest are the stage's options."""
+
+    use: str | None = None
+    after: str | tuple[str, ...] = ()
+    worker: str | int | None = None
+    inputs: tuple[str, ...] = ()
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return (self.after,) if isinstance(self.after, str) else self.after
+
+
+def build_graph(
+    config: Config, without: Iterable[str] = (), source_options: Table | None = None
+) -> Graph:
+    """Check a config and place its stages. `source_options` go to every source stage."""
+    wirings = {name: _wiring(name, config.stages) for name in config.stages}
+    removed = {*config.settings.without, *without}
+    for name in removed - wirings.keys():
+        raise UsageError(f"--without: the graph has no stage {name!r}; {suggest(name, wirings)}")
+    order = _in_order(wirings)
+    workers = _place(order, wirings, config.settings)
+
+    nodes: dict[str, Node] = {}
+    fields: dict[str, frozenset[str]] = {}  # what a stage's frames carry as they leave it
+    bypasses: dict[str, tuple[str, ...]] = {}  # the stages that feed one that was taken out
+    left_out = {}
+    for name in order:
+        wiring = wirings[name]
+        after = tuple(fed for parent in wiring.parents for fed in bypasses.get(parent, [parent]))
+        if name in removed or (wiring.parents and not after):
+            bypasses[name] = after
+            continue
+        target = registry.locate(name, wiring.use or registry.uses_of(name)[0])
+        stage = registry.load_stage(target)
+        given = frozenset.intersection(*(fields[fed] for fed in after)) if after else frozenset()
+        if lacking := ", ".join(sorted(stage.needs - given)):
+            if not _ancestors(name, wirings) & removed:
+                raise UsageError(f"{name} needs {lacking}, which no stage before it provides")
+            left_out[name] = lacking
+            bypasses[name] = after
+            continue
+        table = {k: v for k, v in config.stages[name].items() if k not in _Wiring.__struct_fields__}
+        node = Node(
+            name=name,
+            target=target,
+            table=table if after else table | (source_options or {}),
+            after=after,
+            worker=workers[name],
+            inputs=wiring.inputs,
+            origins=tuple(origin for fed in after for origin in nodes[fed].origins) or (name,),
+        )
+        _check_position(node, stage)
+        nodes[name] = replace(node, lookahead_frames=stage.lookahead_frames(node.options()))
+        fields[name] = given | stage.provides
+
+    if not nodes:
+        raise UsageError("the graph has no source stage")
+    graph = Graph(nodes=tuple(nodes.values()), settings=config.settings, left_out=left_out)
+    for output in _repeated(graph.outputs()):
+        raise UsageError(f"two stages would write {output}; leave one out")
+    return graph
+
+
+def find_sources(graph: Graph, inputs: Sequence[str]) -> dict[str, list[SourceInfo]]:
+    """List each source stage's sources. `inputs` go to the one that names none of its own."""
+    heads = [node for node in graph.nodes if not node.after]
+    unnamed = [node.name for node in heads if not node.inputs]
+    if len(unnamed) > 1:
+        raise UsageError(f"only one of {', '.join(unnamed)} may go without `inputs` in the config")
+    if unnamed and not inputs:
+        raise UsageError("name an input: a video, a picture or a folder")
+    if inputs and not unnamed:
+        raise UsageError("the config names every source's inputs; give none on the command line")
+    found = {}
+    for node in heads:
+        stage = node.stage_class()
+        assert issubclass(stage, Source)
+        found[node.name] = stage.find(node.options(), node.inputs or inputs)
+    for name in _repeated(source.name for sources in found.values() for source in sources):
+        raise UsageError(f"two source stages would read {name}")
+    return found
+
+
+def _wiring(name: str, tables: Mapping[str, Table]) -> _Wiring:
+    keys = {key: value for key, value in tables[name].items() if key in _Wiring.__struct_fields__}
+    wiring = checked(keys, _Wiring, name)
+    if wiring.use is None:
+        uses = registry.uses_of(name)
+        if not uses:
+            others = tables.keys() - {name}
+            raise UsageError(f"no stage {name!r} (a new one needs `use`); {suggest(name, others)}")
+        if len(uses) > 1:
+            raise UsageError(f"{name} needs `use`; choose from {', '.join(uses)}")
+    for parent in set(wiring.parents) - tables.keys():
+        raise UsageError(f"{name}.after: no stage {parent!r}; {suggest(parent, tables)}")
+    return wiring
+
+
+def _in_order(wirings: Mapping[str, _Wiring]) -> list[str]:
+    try:
+        sorter = TopologicalSorter({name: wiring.parents for name, wiring in wirings.items()})
+        return list(sorter.static_order())
+    except CycleError as error:
+        raise UsageError(f"the graph has a cycle: {' → '.join(error.args[1])}") from None
+
+
+def _place(order: list[str], wirings: Mapping[str, _Wiring], settings: Settings) -> dict[str, str]:
+    """Stages that are taken out are placed too, so that taking one out moves no other."""
+    if settings.placement != "auto":
+        return {name: name if settings.placement == "each" else "all" for name in order}
+    workers: dict[str, str] = {}
+    for name in order:
+        wiring = wirings[name]
+        inherited = workers[wiring.parents[0]] if wiring.parents else name
+        workers[name] = inherited if wiring.worker is None else str(wiring.worker)
+    return workers
+
+
+def _ancestors(name: str, wirings: Mapping[str, _Wiring]) -> set[str]:
+    parents = wirings[name].parents
+    return set(parents).union(*(_ancestors(parent, wirings) for parent in parents))
+
+
+def _check_position(node: Node, stage: StageClass) -> None:
+    if issubclass(stage, Source):
+        if node.after:
+            raise UsageError(f"{node.name} is a source, so it cannot come after another stage")
+    elif not node.after:
+        raise UsageError(f"{node.name} needs `after`: the stage whose frames it takes")
+    elif node.inputs:
+        raise UsageError(f"{node.name} is not a source, so it takes no `inputs`")
+    for origin in _repeated(node.origins):
+        raise UsageError(f"{node.name} would get each frame of {origin} twice")
+
+
+def _repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]

@@ -1,0 +1,98 @@
+"""One stage of the graph at work: its instances, and the promise of one last frame a source."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from streamrect.engine.graph import Node
+from streamrect.engine.wording import describe
+from streamrect.errors import StreamrectError
+from streamrect.frame import Frame
+from streamrect.stage import Context, SourceInfo, Stage
+
+
+class StageError(StreamrectError):
+    def __init__(self, stage: str, cause: BaseException, frame: Frame | None = None) -> None:
+        where = f" on frame {frame.index} of {frame.source}" if frame else ""
+        super().__init__(f"stage {stage} failed{where}: {describe(cause)}")
+
+
+class Host:
+    def __init__(self, node: Node, sources: Sequence[SourceInfo], out_dir: Path) -> None:
+        self.node = node
+        self.counts: Counter[str] = Counter()
+        self._sources = {source.name: source for source in sources}
+        self._context = Context(out_dir=out_dir, sources=tuple(sources))
+        self._open: dict[str, Stage[Any]] = {}  # by source, until its last frame has come out
+        self._lasts: dict[str, Frame] = {}  # the frame that each ending source will end with
+        self._ended: set[str] = set()  # sources whose frame in `_lasts` is ready to go
+        try:
+            self._class = node.stage_class()
+            self._options = node.options()
+            self.shared = None if self._class.per_source else self._start(self._context)
+        except Exception as error:
+            raise StageError(node.name, error) from error
+
+    def take(self, frame: Frame) -> Iterator[Frame]:
+        source, last = frame.source, frame.last
+        try:
+            if source not in self._open:
+                self._open[source] = self.shared or self._start(
+                    replace(self._context, source=self._sources[source])
+                )
+            stage = self._open[source]
+            if last:
+                self._lasts[source] = frame
+            yield from self._all_but_lasts(stage.process(frame))
+            if last and not self.shared:
+                yield from self._flush(stage)
+            # An instance for the whole run that looks ahead may yet yield the frame.
+            if last and not (self.shared and self.node.lookahead_frames):
+                self._ended.add(source)
+        except Exception as error:
+            raise StageError(self.node.name, error, frame) from error
+        yield from self._close_ended()
+
+    def finish(self) -> Iterator[Frame]:
+        """Call when no more frames will come."""
+        try:
+            if self.shared:
+                yield from self._flush(self.shared)
+        except Exception as error:
+            raise StageError(self.node.name, error) from error
+        self.shared = None
+        self._ended.update(self._lasts)
+        yield from self._close_ended()
+
+    def _start(self, context: Context) -> Stage[Any]:
+        stage = self._class(self._options, context)
+        stage.start()
+        return stage
+
+    def _flush(self, stage: Stage[Any]) -> Iterator[Frame]:
+        yield from self._all_but_lasts(stage.flush())
+        self.counts.update(stage.summary())
+
+    def _all_but_lasts(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        """Keep back a frame that may be its source's last, in case the stage yields another."""
+        for frame in frames:
+            source = frame.source
+            if source not in self._open:
+                raise StreamrectError(f"it yielded a frame of {source}, which has ended")
+            if source in self._lasts and frame.index >= self._lasts[source].index:
+                earlier = self._lasts[source]
+                self._lasts[source] = frame
+                if source in self._ended:
+                    yield replace(earlier, last=False)
+                self._ended.add(source)
+            else:
+                yield replace(frame, last=False) if frame.last else frame
+
+    def _close_ended(self) -> Iterator[Frame]:
+        for source in sorted(self._ended):
+            del self._open[source]
+            yield replace(self._lasts.pop(source), last=True)
+        self._ended.clear()

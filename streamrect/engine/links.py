@@ -1,0 +1,120 @@
+"""A worker's traffic with the others: frames go down, and receipts come back up.
+
+Credit runs from end to end. A frame is done when a worker has processed it and all that it
+sent on as a result is done, so only a source ever waits, and workers may feed each other in
+any pattern.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from streamrect.engine import messages
+from streamrect.engine.messages import End, Findings, Parcel, Receipt
+from streamrect.engine.pool import Place, Pools, place_of
+from streamrect.engine.sockets import Socket
+from streamrect.frame import Frame
+from streamrect.picture import Picture
+
+# A receipt costs as much as a frame to send, so they go in batches.
+RECEIPT_BATCH = 4
+_RECEIPT_DELAY_S = 0.02
+
+
+class Ticket:
+    """Counts the unfinished work that one frame has caused, starting with its own processing."""
+
+    __slots__ = ("_on_done", "_open")
+
+    def __init__(self, on_done: Callable[[], object] = lambda: None) -> None:
+        self._on_done = on_done
+        self._open = 1
+
+    def extend(self) -> None:
+        self._open += 1
+
+    def settle(self) -> None:
+        self._open -= 1
+        if not self._open:
+            self._on_done()
+
+
+class _Peer:
+    def __init__(self, socket: Socket) -> None:
+        self.socket = socket
+        # Deques, because a stage may let go of pixels on any thread.
+        self.done: deque[int] = deque()
+        self.released: deque[int] = deque()
+
+
+class Links:
+    def __init__(self, own: int, inbox: Socket, peers: Mapping[int, Socket], pools: Pools) -> None:
+        self._own = own
+        self._inbox = inbox
+        self._peers = {worker: _Peer(socket) for worker, socket in peers.items()}
+        self._pools = pools
+        self._serial = 0
+        self._awaited: dict[int, Ticket] = {}
+        self._lent: dict[int, Picture] = {}  # holding a picture holds its block of the pool
+        self._receipts_due_s = 0.0
+
+    def send(self, worker: int, stage: str, frame: Frame, ticket: Ticket) -> None:
+        """Pass a frame on. Its picture moves into shared memory, unless it is there already."""
+        self._serial += 1
+        if not place_of(frame.picture):
+            frame.picture = self._pools.store(frame.picture)
+        if place := place_of(frame.picture):
+            self._lent[self._serial] = frame.picture
+        ticket.extend()
+        self._awaited[self._serial] = ticket
+        parcel = Parcel(self._own, self._serial, stage, Findings.of(frame), place or frame.picture)
+        self._peers[worker].socket.send(messages.encode(parcel))
+
+    def send_end(self, worker: int, stage: str) -> None:
+        self._peers[worker].socket.send(messages.encode(End(stage)))
+
+    def has_mail(self) -> bool:
+        return bool(self._inbox.poll(0))
+
+    def receive(self) -> Parcel | End | None:
+        """Wait for one message. Receipts are dealt with here, and give None."""
+        if self._send_receipts() and not self._inbox.poll(int(_RECEIPT_DELAY_S * 1000)):
+            return None
+        message = messages.decode(self._inbox.recv())
+        if isinstance(message, Parcel | End):
+            return message
+        assert isinstance(message, Receipt)
+        for serial in message.done:
+            self._awaited.pop(serial).settle()
+        for serial in message.released:
+            del self._lent[serial]
+        return None
+
+    def unpack(self, parcel: Parcel) -> tuple[Frame, Ticket]:
+        """Return the frame, and a ticket to settle once it has been processed."""
+        sender = self._peers[parcel.sender]
+        picture = parcel.pixels
+        if isinstance(picture, Place):
+            picture = self._pools.view(picture, partial(sender.released.append, parcel.serial))
+        ticket = Ticket(partial(sender.done.append, parcel.serial))
+        return parcel.findings.with_picture(picture), ticket
+
+    def _send_receipts(self) -> bool:
+        """Send those that are due, and say whether any are left."""
+        now_s = time.monotonic()
+        overdue = now_s >= self._receipts_due_s
+        left = False
+        for peer in self._peers.values():
+            owed = max(len(peer.done), len(peer.released))
+            if owed >= RECEIPT_BATCH or (owed and overdue):
+                receipt = Receipt(_drain(peer.done), _drain(peer.released))
+                peer.socket.send(messages.encode(receipt))
+                self._receipts_due_s = now_s + _RECEIPT_DELAY_S
+            elif owed:
+                left = True
+        return left
+
+
+def _drain(serials: deque[int]) -> list[int]:
+    return [serials.popleft() for _ in range(len(serials))]

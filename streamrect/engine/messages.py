@@ -1,0 +1,133 @@
+"""Everything that passes between processes: msgpack, with a version."""
+
+from typing import Any, Final, Literal, get_origin
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from streamrect.arrays import Floats
+from streamrect.engine.graph import Graph
+from streamrect.engine.pool import Place
+from streamrect.frame import Frame
+from streamrect.picture import Picture
+from streamrect.stage import SourceInfo
+
+_VERSION: Final = 1
+
+
+class _Message(Struct, frozen=True, tag=True, array_like=True):
+    pass
+
+
+class Plan(_Message, frozen=True):
+    """Supervisor to worker, once. Workers are numbered in the order of `graph.workers()`."""
+
+    graph: Graph
+    sources: dict[str, list[SourceInfo]]
+    """By source stage."""
+    out_dir: bytes
+    socket_dir: bytes
+    pool_fds: list[int]
+
+
+class Findings(Frame, kw_only=True):
+    """A frame without its pixels."""
+
+    picture: None = None  # type: ignore[assignment]
+
+    @staticmethod
+    def of(frame: Frame) -> "Findings":
+        return Findings(**asdict(replace(frame, picture=None)))
+
+    def with_picture(self, picture: Picture) -> Frame:
+        return Frame(**asdict(replace(self, picture=picture)))
+
+
+class Parcel(_Message, frozen=True):
+    """Worker to worker: a frame that `stage` yielded."""
+
+    sender: int
+    serial: int
+    stage: str
+    findings: Findings
+    pixels: Place | Picture
+
+
+class Receipt(_Message, frozen=True):
+    """Back to the sender of parcels, by their serials."""
+
+    done: list[int]
+    """Every stage downstream has had these frames, so their credit is free."""
+    released: list[int]
+    """Nothing downstream holds these frames' shared pixels any more."""
+
+
+class End(_Message, frozen=True):
+    """Worker to worker: `stage` will yield nothing more."""
+
+    stage: str
+
+
+class Connected(_Message, frozen=True):
+    """Worker to supervisor, as are the rest: it needs the socket files no longer."""
+
+
+class Progress(_Message, frozen=True):
+    stage: str
+    frames: int
+    share: float | None
+
+
+class Problem(_Message, frozen=True):
+    """One source could not be read to its end. The run goes on."""
+
+    text: str
+
+
+class Finished(_Message, frozen=True):
+    stage: str
+    counts: dict[str, int]
+
+
+class Failed(_Message, frozen=True):
+    text: str
+
+
+Message = Plan | Parcel | Receipt | End | Connected | Progress | Problem | Finished | Failed
+
+
+def encode(message: Message) -> bytes:
+    return _ENCODER.encode((_VERSION, message))
+
+
+def decode(data: bytes) -> Message:
+    message: Message = _DECODER.decode(data)[1]
+    return message
+
+
+def clone(frame: Frame) -> Frame:
+    """The copy that another worker would get. It shares only the read-only pixels."""
+    findings = _FINDINGS.decode(_ENCODER.encode(replace(frame, picture=None)))
+    return findings.with_picture(frame.picture)
+
+
+def _from_numpy(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, value.tobytes()
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"a frame cannot carry a {type(value).__name__}")
+
+
+def _to_numpy(kind: type, value: Any) -> Floats:
+    if (get_origin(kind) or kind) is not np.ndarray:
+        raise TypeError(f"a frame cannot carry a {kind}")
+    dtype, shape, data = value
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_from_numpy)
+_DECODER = msgspec.msgpack.Decoder(tuple[Literal[1], Message], dec_hook=_to_numpy)
+_FINDINGS = msgspec.msgpack.Decoder(Findings, dec_hook=_to_numpy)

@@ -1,0 +1,178 @@
+"""Starting the workers, following them to the end, and leaving nothing behind."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from threading import Event
+
+import zmq
+from msgspec import Struct
+
+from streamrect.engine import messages, sockets
+from streamrect.engine.graph import Graph
+from streamrect.engine.messages import Connected, Failed, Finished, Plan, Problem, Progress
+from streamrect.engine.pool import create_pool
+from streamrect.errors import StreamrectError
+from streamrect.stage import SourceInfo
+
+_POLL_MS = 100
+_LAST_WORDS_BYTES = 4096
+# Workers are the parallelism. Threads inside them would only contend for the same cores.
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+
+
+class Status(Struct):
+    """How a run stands."""
+
+    frames: int = 0
+    """Frames that have entered the graph."""
+    share: float | None = None
+    """How much of the input has been read, if that can be known."""
+    problems: list[str] = []
+    """A line for each source that could not be read to its end."""
+    counts: dict[str, dict[str, int]] = {}
+    """The `summary` of each stage that has finished."""
+
+
+def run_graph(
+    graph: Graph,
+    sources: Mapping[str, list[SourceInfo]],
+    out_dir: Path,
+    *,
+    stop: Event | None = None,
+    on_status: Callable[[Status], None] = lambda status: None,
+    verbose: bool = False,
+) -> Status:
+    """Run until every source has ended, or `stop` is set and the stages have flushed.
+
+    With `verbose`, workers write to standard error: tracebacks, and their libraries' logs.
+    """
+    with ExitStack() as cleanup:
+        socket_dir = Path(tempfile.mkdtemp(prefix="streamrect-"))
+        cleanup.callback(shutil.rmtree, socket_dir, ignore_errors=True)
+        context = zmq.Context()
+        cleanup.callback(context.destroy, linger=0)
+        try:
+            inbox = sockets.bind_inbox(context, socket_dir, sockets.SUPERVISOR)
+        except zmq.ZMQError as error:
+            raise StreamrectError(f"cannot make a socket; set TMPDIR elsewhere: {error}") from None
+
+        pool_fds = []
+        for _ in graph.workers():
+            pool_fds.append(create_pool())
+            cleanup.callback(os.close, pool_fds[-1])
+        workers = []
+        for number, stages in enumerate(graph.workers().values()):
+            workers.append(_WorkerProcess(number, stages, pool_fds, verbose))
+            cleanup.callback(workers[-1].kill)
+
+        plan = messages.encode(
+            Plan(graph, dict(sources), bytes(out_dir), bytes(socket_dir), pool_fds)
+        )
+        for worker in workers:
+            worker.tell(b"%d\n%b" % (len(plan), plan))
+        return _follow(workers, inbox, socket_dir, stop or Event(), on_status)
+
+
+class _WorkerProcess:
+    def __init__(self, number: int, stages: list[str], pool_fds: list[int], verbose: bool) -> None:
+        self.stages = stages
+        self._verbose = verbose
+        self._last_words = b""
+        # The mask is inherited. Ctrl-C goes to the whole process group, and must reach only the
+        # supervisor, which stops the sources and lets every stage flush.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "streamrect.engine.worker", str(number)],
+                stdin=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=pool_fds,
+                env=_ONE_THREAD | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        assert self._process.stdin
+        assert self._process.stderr
+        self._stdin = self._process.stdin
+        self.stderr_fd = self._process.stderr.fileno()
+        os.set_blocking(self.stderr_fd, False)
+
+    def tell(self, data: bytes) -> None:
+        with suppress(BrokenPipeError):  # `check` says why it died
+            self._stdin.write(data)
+            self._stdin.flush()
+
+    def check(self) -> None:
+        """Take what the worker has written to standard error, and fail if it has died."""
+        status = self._process.poll()
+        with suppress(BlockingIOError):
+            while text := os.read(self.stderr_fd, 1 << 16):
+                self._last_words = (self._last_words + text)[-_LAST_WORDS_BYTES:]
+                if self._verbose:
+                    sys.stderr.write(text.decode(errors="replace"))
+        if status is None:
+            return
+        if status < 0:
+            cause = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        else:
+            lines = self._last_words.decode(errors="replace").strip().splitlines()
+            cause = ": ".join([f"exited with status {status}", *lines[-1:]])
+        raise StreamrectError(f"the worker that runs {', '.join(self.stages)} {cause}")
+
+    def kill(self) -> None:
+        """Safe after a good run too: a stage has finished its output when `flush` returns."""
+        with suppress(BrokenPipeError), self._process:
+            self._process.kill()
+
+
+def _follow(
+    workers: Sequence[_WorkerProcess],
+    inbox: sockets.Socket,
+    socket_dir: Path,
+    stop: Event,
+    on_status: Callable[[Status], None],
+) -> Status:
+    poller = zmq.Poller()
+    for readable in (inbox, *(worker.stderr_fd for worker in workers)):
+        poller.register(readable, zmq.POLLIN)
+    status = Status()
+    progress: dict[str, Progress] = {}
+    connecting = len(workers)
+    stopping = False
+    while len(status.counts) < sum(len(worker.stages) for worker in workers):
+        ready = dict(poller.poll(_POLL_MS))
+        for worker in workers:
+            worker.check()
+        if stop.is_set() and not stopping:
+            stopping = True
+            for worker in workers:
+                worker.tell(b".")
+        match messages.decode(inbox.recv()) if inbox in ready else None:
+            case Connected():
+                connecting -= 1
+                if not connecting:  # from here on, not even SIGKILL can leave a file behind
+                    shutil.rmtree(socket_dir)
+            case Progress() as latest:
+                progress[latest.stage] = latest
+                shares = [each.share for each in progress.values() if each.share is not None]
+                status.frames = sum(each.frames for each in progress.values())
+                status.share = min(shares) if len(shares) == len(progress) else None
+                on_status(status)
+            case Problem(text):
+                status.problems.append(text)
+                on_status(status)
+            case Finished(stage, counts):
+                status.counts[stage] = counts
+            case Failed(text):
+                raise StreamrectError(text)
+    return status

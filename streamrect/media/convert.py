@@ -1,0 +1,131 @@
+"""From whatever a decoder gives to an upright, square-pixel, 8-bit planar picture."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import chain, groupby
+
+import av
+import av.filter
+import cv2
+import numpy as np
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
+
+from streamrect.arrays import Pixels
+from streamrect.media.decode import Timed
+from streamrect.picture import ColorMatrix, Picture
+
+_USABLE_FORMATS = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in (420, 422, 444)}
+# By FFmpeg's AVColorSpace.
+_MATRICES: dict[int, ColorMatrix] = {
+    1: "bt709",
+    4: "bt601",
+    5: "bt601",
+    6: "bt601",
+    7: "bt709",
+    9: "bt2020",
+    10: "bt2020",
+}
+_HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+
+
+def to_pictures(frames: Iterable[Timed], pixel_aspect: Fraction) -> Iterator[tuple[Picture, float]]:
+    """Give one picture for each frame. Size and format may change from frame to frame."""
+    reformatter = VideoReformatter()
+    orientation = None
+    for _, alike in groupby(frames, _geometry):
+        for frame, time_s in _deinterlaced(alike):
+            # Once only: asking for side data ties the frame in a cycle, which delays freeing it.
+            orientation = orientation or _orientation(frame)
+            yield _picture(_planar(frame, pixel_aspect, reformatter), orientation), time_s
+
+
+def _geometry(timed: Timed) -> tuple[int, int, str]:
+    frame = timed[0]
+    return frame.width, frame.height, frame.format.name
+
+
+def _deinterlaced(frames: Iterator[Timed]) -> Iterator[Timed]:
+    """Pass frames through until one is interlaced; filter from there on."""
+    for first in frames:
+        if first[0].interlaced_frame:
+            break
+        yield first
+    else:
+        return
+    graph = av.filter.Graph()
+    graph.threads = 1
+    width, height, pixel_format = _geometry(first)
+    graph.link_nodes(
+        graph.add_buffer(width=width, height=height, format=pixel_format, time_base=Fraction(1)),
+        graph.add("bwdif", "mode=send_frame:deint=interlaced"),
+        graph.add("buffersink"),
+    ).configure()
+    times_s: deque[float] = deque()
+    for frame, time_s in chain([first], frames, [(None, 0.0)]):
+        graph.vpush(frame)
+        times_s.append(time_s)
+        # The filter needs the next frame too, so it runs one behind.
+        if len(times_s) > 1:
+            yield graph.vpull(), times_s.popleft()
+
+
+def _planar(
+    frame: av.VideoFrame, pixel_aspect: Fraction, reformatter: VideoReformatter
+) -> av.VideoFrame:
+    width = max(round(frame.width * pixel_aspect), 1)
+    source = frame.format
+    hdr = frame.color_trc in _HDR_TRANSFERS
+    if source.name in _USABLE_FORMATS and width == frame.width and not hdr:
+        return frame
+    if hdr:
+        return reformatter.reformat(
+            frame,
+            width=width,
+            format="yuv420p",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            dst_color_trc=ColorTrc.BT709,
+            dst_color_primaries=ColorPrimaries.BT709,
+        )
+    if source.is_rgb or source.has_palette or len(source.components) < 3:
+        return reformatter.reformat(
+            frame,
+            width=width,
+            format="yuv444p",
+            dst_colorspace=Colorspace.ITU601,
+            dst_color_range=ColorRange.JPEG,
+        )
+    return reformatter.reformat(frame, width=width, format="yuv420p")
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
+    """Whether to transpose, then to flip left-right and top-bottom. EXIF comes this way too."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, False, False
+    # The matrix shows pixel (x, y) at (a·x + c·y, b·x + d·y).
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
+
+
+def _picture(frame: av.VideoFrame, orientation: tuple[bool, bool, bool]) -> Picture:
+    y, u, v = (_upright(_array(plane), *orientation) for plane in frame.planes)
+    full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+    # Players take untagged HD video to be BT.709.
+    untagged: ColorMatrix = "bt709" if min(frame.width, frame.height) > 576 else "bt601"
+    return Picture(y, u, v, full_range, _MATRICES.get(frame.colorspace, untagged))
+
+
+def _array(plane: av.video.plane.VideoPlane) -> Pixels:
+    data: Pixels = np.frombuffer(plane, np.uint8)  # type: ignore[call-overload]
+    rows = data.reshape(plane.height, abs(plane.line_size))
+    return rows[:: 1 if plane.line_size > 0 else -1, : plane.width]
+
+
+def _upright(plane: Pixels, transpose: bool, flip_x: bool, flip_y: bool) -> Pixels:
+    if transpose:
+        plane = cv2.transpose(plane)
+    if flip_x or flip_y:
+        plane = cv2.flip(plane, -1 if flip_x and flip_y else int(flip_x))
+    return plane

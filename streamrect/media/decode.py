@@ -1,0 +1,175 @@
+"""Opening a file, and getting every frame that can be decoded with its time."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fractions import Fraction
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, Self
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from streamrect.errors import StreamrectError
+
+Timed = tuple[av.VideoFrame, float]
+"""A frame and its time in seconds."""
+
+# FFmpeg would draw these kinds of text file as video.
+_TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
+_PICTURE_FORMATS = ("image2", "_pipe", "gif", "apng")
+_SEEK_MARGINS_S = (0.0, 2.0, 20.0)
+_TIME_DIGITS = 6
+_MIN_STEP_S = 0.001
+_CLOCK_RESET_S = 1.0
+_TRUNCATED_S = 1.0
+
+
+def open_media(path: Path | str) -> InputContainer:
+    """Open exactly this file: a colon is no protocol, and `%d` no pattern."""
+    options = {"pattern_type": "none", "protocol_whitelist": "file"}
+    return av.open(f"file:{path}", container_options=options, metadata_errors="replace")
+
+
+class VideoFile:
+    """A video or a picture. Its errors are one line that names the file."""
+
+    def __init__(self, path: Path, threads: int = 1) -> None:
+        self._path = path
+        self._threads = threads
+        self._container, self._stream = _open_video(path, threads)
+        self._origin_s = (self._container.start_time or 0) / av.time_base
+        self._tick_s = float(self._stream.time_base or 0)
+        self._frame_s = 1 / float(self._stream.guessed_rate or 25)
+        self._demuxed_s = 0.0
+        self._fault = ""
+        self.duration_s = (self._container.duration or 0) / av.time_base
+        """What the file claims; 0 if it does not say."""
+        self.pixel_aspect = self._stream.sample_aspect_ratio or Fraction(1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._container.close()
+
+    def is_still(self) -> bool:
+        """Whether this is a picture of one frame. Asking uses up the file's first frames."""
+        picture = self._container.format.name.endswith(_PICTURE_FORMATS) or not self.duration_s
+        return picture and len(list(islice(self._decode(), 2))) == 1
+
+    def frames(self, start_s: float = 0.0, end_s: float = math.inf) -> Iterator[Timed]:
+        """Yield at least one frame, and skip what is damaged. Times count from the file's start."""
+        end_s = round(end_s, _TIME_DIGITS)
+        found = False
+        for frame, time_s in self._timed(self._decode_from(start_s)):
+            if time_s >= end_s:
+                break
+            if time_s >= start_s:
+                found = True
+                yield frame, time_s
+        if not found:
+            whole = (start_s, end_s) == (0, math.inf)
+            where = "can be decoded" if whole else f"in that part of its {self.duration_s:.1f} s"
+            raise StreamrectError(f"{self._path}: no frame {where}")
+
+    def check_whole(self) -> None:
+        """Say where the file was broken, if `frames` came across such a place."""
+        if self._fault:
+            raise StreamrectError(f"{self._path}: {self._fault}")
+
+    def _timed(self, frames: Iterable[av.VideoFrame]) -> Iterator[Timed]:
+        """Repair the timestamps so that they strictly rise."""
+        previous_s = None
+        shift_s = 0.0
+        for frame in frames:
+            stamp_s = self._stamp_s(frame)
+            if previous_s is None:
+                time_s = max(stamp_s or 0.0, 0.0)
+            elif stamp_s is None:
+                time_s = previous_s + self._frame_s
+            else:
+                if stamp_s + shift_s < previous_s - _CLOCK_RESET_S:  # two recordings, joined
+                    shift_s = previous_s + self._frame_s - stamp_s
+                time_s = stamp_s + shift_s
+                if round(time_s, _TIME_DIGITS) <= previous_s:
+                    time_s = previous_s + _MIN_STEP_S
+            previous_s = round(time_s, _TIME_DIGITS)
+            yield frame, previous_s
+
+    def _stamp_s(self, frame: av.VideoFrame) -> float | None:
+        stamp = frame.best_effort_timestamp
+        return None if stamp is None else stamp * self._tick_s - self._origin_s
+
+    def _decode_from(self, start_s: float) -> Iterator[av.VideoFrame]:
+        """Begin at a keyframe no later than `start_s`. In a file with no index, seeks overshoot."""
+        if not start_s:
+            return self._decode()
+        with suppress(av.FFmpegError):  # some files cannot seek at all
+            for target_s in (start_s - margin for margin in _SEEK_MARGINS_S if margin < start_s):
+                self._container.seek(int((self._origin_s + target_s) * av.time_base))
+                frames = self._decode()
+                for first in islice(frames, 1):
+                    stamp_s = self._stamp_s(first)
+                    if stamp_s is not None and stamp_s <= start_s:
+                        return chain([first], frames)
+        self._container.close()
+        self._container, self._stream = _open_video(self._path, self._threads)
+        return self._decode()
+
+    def _decode(self) -> Iterator[av.VideoFrame]:
+        self._fault, self._demuxed_s = "", 0.0
+        started = False  # a recording may well begin with packets whose keyframe is lost
+        for packet in self._packets():
+            try:
+                frames = self._stream.decode(packet)
+            except av.FFmpegError:
+                if started:
+                    self._note_damage()
+                continue
+            started = started or bool(frames)
+            yield from frames
+
+    def _packets(self) -> "Iterator[av.Packet[Any] | None]":
+        """The video's packets, then None to drain the decoder."""
+        try:
+            # A file lasts as long as its longest stream, so all of them tell if it was cut short.
+            for packet in self._container.demux():
+                stamp = packet.dts if packet.pts is None else packet.pts
+                if stamp is not None:
+                    end_s = (stamp + (packet.duration or 0)) * float(packet.time_base)
+                    self._demuxed_s = max(self._demuxed_s, end_s - self._origin_s)
+                if packet.size and packet.stream_index == self._stream.index:
+                    yield packet
+        except av.FFmpegError:
+            self._note_damage()
+        # Some formats count their duration from zero, and not from their first timestamp.
+        if self._demuxed_s + max(self._origin_s, 0) < self.duration_s - _TRUNCATED_S:
+            self._fault = f"breaks off at {self._demuxed_s:.1f} s of {self.duration_s:.1f} s"
+        yield None
+
+    def _note_damage(self) -> None:
+        self._fault = self._fault or f"damaged near {self._demuxed_s:.1f} s"
+
+
+def _open_video(path: Path, threads: int) -> tuple[InputContainer, av.VideoStream]:
+    try:
+        container = open_media(path)
+    except av.FFmpegError as error:
+        unreachable = isinstance(error, PermissionError | FileNotFoundError)
+        reason = error.strerror if unreachable else "not a video or picture that can be read"
+        raise StreamrectError(f"{path}: {reason}") from None
+    stream = container.streams.best("video")
+    if (
+        not isinstance(stream, av.VideoStream)
+        or stream.codec_context is None
+        or Disposition.attached_pic in stream.disposition
+        or container.format.name in _TEXT_FORMATS
+    ):
+        container.close()
+        raise StreamrectError(f"{path}: holds no video or picture that can be decoded")
+    stream.codec_context.thread_type = "AUTO"
+    stream.codec_context.thread_count = threads
+    return container, stream

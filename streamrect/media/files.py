@@ -1,0 +1,54 @@
+"""Which files a user's inputs stand for."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from streamrect.errors import UsageError
+from streamrect.run_folder import MARKER
+
+
+def _suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+STILL_SUFFIXES = _suffixes("bmp jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tga tif tiff")
+VIDEO_SUFFIXES = _suffixes(
+    "264 265 3g2 3gp asf avi dav dv f4v flv h264 h265 hevc m2ts m2v m4v mjpeg mjpg mkv mov mp4 "
+    "mpeg mpg mts mxf nut ogv ts vob webm wmv y4m"
+)
+_MEDIA_SUFFIXES = STILL_SUFFIXES | VIDEO_SUFFIXES | _suffixes("apng avif gif webp")
+_LIVE = re.compile(r"([a-z][a-z0-9+.-]*://|/dev/video)", re.IGNORECASE)
+
+
+def find_files(inputs: Iterable[str]) -> list[Path]:
+    """A file stands for itself, and a folder for the videos and pictures under it."""
+    found: dict[Path, Path] = {}
+    for name in inputs:
+        path = Path(name)
+        if live := _LIVE.match(name):
+            # The rest of a URL may hold a password.
+            raise UsageError(f"{live[0]}…: URLs and cameras are not supported yet; name a file")
+        if not (name and path.exists()):
+            raise UsageError(f"{name}: no such file or folder")
+        if not (path.is_dir() or path.is_file()):
+            raise UsageError(f"{name}: pipes and devices are not supported; name a file")
+        files = list(_walk(path)) if path.is_dir() else [path]
+        if not files:
+            raise UsageError(f"{name}: this folder holds no videos or pictures")
+        for file in files:
+            found.setdefault(file.absolute(), file)
+    return list(found.values())
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    """Skip stray and hidden files, and the output of earlier runs."""
+    for parent, folders, names in os.walk(top):
+        folders[:] = sorted(
+            name for name in folders if name[0] != "." and not Path(parent, name, MARKER).exists()
+        )
+        for name in sorted(names):
+            path = Path(parent, name)
+            if name[0] != "." and path.suffix.lower() in _MEDIA_SUFFIXES and path.is_file():
+                yield path
