@@ -1,0 +1,112 @@
+"""Smooths one track's pose as a rotation and its light as a vector, so that no angle can wrap."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from streamrect.arrays import Floats
+from streamrect.face import rotation
+from streamrect.face.motion_filter import Dynamics, MotionFilter
+from streamrect.frame import Light, Pose
+
+EstimateT = TypeVar("EstimateT", Pose, Light)
+
+_QUATERNION_SCALE = math.degrees(2)
+"""At this length, nearby quaternions lie as far apart as their rotations do in degrees."""
+_LIGHT_SCALE = 100.0
+"""At a typical strength, a light vector then moves by about one for each degree."""
+
+
+class Smoother(ABC, Generic[EstimateT]):
+    """Estimates go in by `push`, and come out by `pop` at most `lag` pushes later."""
+
+    dynamics: ClassVar[Dynamics]
+
+    def __init__(self, lag: int) -> None:
+        self._filter = MotionFilter(self.dynamics, lag)
+        self._waiting = 0
+
+    def push(self, time_s: float, raw: EstimateT) -> None:
+        self._filter.update(time_s, self._to_vector(raw), raw.confidence)
+        self._waiting += 1
+
+    def pop(self, raw: EstimateT) -> EstimateT:
+        """Take the oldest estimate still waiting, and give it smoothed, with its confidence."""
+        self._waiting -= 1
+        return self._from_vector(self._filter.position(self._waiting), raw.confidence)
+
+    @abstractmethod
+    def _to_vector(self, estimate: EstimateT) -> Floats: ...
+
+    @abstractmethod
+    def _from_vector(self, vector: Floats, confidence: float) -> EstimateT: ...
+
+
+class PoseSmoother(Smoother[Pose]):
+    dynamics = Dynamics(
+        rest_drift=0.1,
+        glide_drift=10.0,
+        turn_drift=60.0,
+        jerk_drift=700.0,
+        rest_s=10.0,
+        motion_s=1.0,
+        jump_chance=1e-4,
+        outlier_chance=1e-2,
+        min_noise=0.3,
+        max_noise=2.0,
+    )
+
+    def __init__(self, lag: int) -> None:
+        super().__init__(lag)
+        self._previous = np.zeros(4)
+
+    def _to_vector(self, estimate: Pose) -> Floats:
+        turn_rad = rotation.to_vector(_matrix(estimate))
+        half_rad = math.hypot(*turn_rad) / 2
+        along_axis = math.sin(half_rad) / (2 * half_rad) if half_rad else 0
+        quaternion = np.array([math.cos(half_rad), *turn_rad * along_axis])
+        # A quaternion and its negative are one rotation: take the one that continues the path.
+        self._previous = quaternion if quaternion @ self._previous >= 0 else -quaternion
+        return _QUATERNION_SCALE * self._previous
+
+    def _from_vector(self, vector: Floats, confidence: float) -> Pose:
+        sine = math.hypot(*vector[1:])
+        turn_rad = vector[1:] * (2 * math.atan2(sine, vector[0]) / sine if sine else 0)
+        return Pose(*rotation.to_angles(rotation.from_vector(turn_rad)), confidence)
+
+
+class LightSmoother(Smoother[Light]):
+    """Direction times strength, so that the direction of nearly flat light counts for little."""
+
+    dynamics = Dynamics(
+        rest_drift=0.2,
+        glide_drift=10.0,
+        turn_drift=60.0,
+        jerk_drift=400.0,
+        rest_s=20.0,
+        motion_s=1.0,
+        jump_chance=1e-3,
+        outlier_chance=1e-2,
+        min_noise=0.8,
+        max_noise=6.0,
+    )
+
+    def _to_vector(self, estimate: Light) -> Floats:
+        toward = rotation.direction(estimate.azimuth_deg, estimate.elevation_deg)
+        return toward * (_LIGHT_SCALE * estimate.strength)
+
+    def _from_vector(self, vector: Floats, confidence: float) -> Light:
+        strength = min(math.hypot(*vector) / _LIGHT_SCALE, 1.0)
+        return Light(*rotation.direction_angles(vector), strength, confidence)
+
+
+def carried_along(camera_pose: Pose, raw: Pose, smoothed: Pose) -> Pose:
+    """The smoothed pose relative to the camera's axis, given the raw one in both frames."""
+    line_of_sight = _matrix(camera_pose) @ _matrix(raw).T
+    return Pose(*rotation.to_angles(line_of_sight @ _matrix(smoothed)), camera_pose.confidence)
+
+
+def _matrix(pose: Pose) -> Floats:
+    return rotation.from_angles(pose.yaw_deg, pose.pitch_deg, pose.roll_deg)

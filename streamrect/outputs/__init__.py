@@ -1,0 +1,1 @@
+"""What the sinks write: records, pictures, videos and the report."""

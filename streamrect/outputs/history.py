@@ -1,0 +1,100 @@
+"""What the report remembers of a run, in memory that does not grow with the run's length."""
+
+import heapq
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Generic, TypeVar
+
+from streamrect.frame import Face, Frame, Light, Pose, Shot
+
+T = TypeVar("T")
+
+
+class Thinned(Generic[T]):
+    """An even spread of a stream, from its first item to its latest, of at most `limit` items."""
+
+    def __init__(self, limit: int) -> None:
+        self.seen = 0
+        self._limit = limit
+        self._stride = 1
+        self._kept: list[T] = []
+        self._latest: list[T] = []
+
+    def add(self, item: T) -> None:
+        if self._latest and (self.seen - 1) % self._stride == 0:
+            self._kept += self._latest
+            if len(self._kept) >= self._limit:
+                self._kept, self._stride = self._kept[::2], 2 * self._stride
+        self._latest = [item]
+        self.seen += 1
+
+    def items(self) -> list[T]:
+        return self._kept + self._latest
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    time_s: float
+    pose: Pose | None
+    light: Light | None
+    raw_pose: Pose | None
+    raw_light: Light | None
+
+
+@dataclass
+class TrackHistory:
+    source: str
+    track: int
+    samples: Thinned[Sample]
+    shots: Thinned[tuple[float, Shot]]
+    """With the time of each."""
+    final: Shot | None = None
+
+    def add(self, time_s: float, face: Face) -> None:
+        self.samples.add(Sample(time_s, face.pose, face.light, face.raw_pose, face.raw_light))
+        if face.shot:
+            self.shots.add((time_s, face.shot))
+
+
+@dataclass
+class RunHistory:
+    """Keeps the `max_tracks` longest tracks; of equally long ones, the first to end."""
+
+    max_tracks: int
+    max_samples: int
+    max_shots: int
+    frames: int = 0
+    tracks: int = 0
+    sources_with_faces: set[str] = field(default_factory=set)
+    _open: dict[tuple[str, int], TrackHistory] = field(default_factory=dict)
+    _ended: list[tuple[int, int, TrackHistory]] = field(default_factory=list)
+    _countdown: "count[int]" = field(default_factory=lambda: count(0, -1))
+
+    def add(self, frame: Frame) -> None:
+        self.frames += 1
+        for face in frame.faces:
+            self._history(frame.source, face.track).add(frame.time_s, face)
+        for end in frame.tracks_ended:
+            if history := self._open.pop((frame.source, end.track), None):
+                history.final = end.shot
+                self._close(history)
+
+    def finish(self) -> list[TrackHistory]:
+        """The tracks that were kept, in no particular order."""
+        while self._open:
+            self._close(self._open.popitem()[1])
+        return [history for _, _, history in self._ended]
+
+    def _history(self, source: str, track: int) -> TrackHistory:
+        if (source, track) not in self._open:
+            self.tracks += 1
+            self.sources_with_faces.add(source)
+            self._open[source, track] = TrackHistory(
+                source, track, Thinned(self.max_samples), Thinned(self.max_shots)
+            )
+        return self._open[source, track]
+
+    def _close(self, history: TrackHistory) -> None:
+        heapq.heappush(self._ended, (history.samples.seen, next(self._countdown), history))
+        if len(self._ended) > self.max_tracks:
+            heapq.heappop(self._ended)

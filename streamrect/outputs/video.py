@@ -1,0 +1,96 @@
+"""Writes canvases as H.264 in MP4, at the times that they are given."""
+
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
+
+from streamrect.outputs.canvas import Canvas
+from streamrect.outputs.soundtrack import Soundtrack
+
+_TICKS_PER_S = 90_000
+_TIME_BASE = Fraction(1, _TICKS_PER_S)
+_MATRIX_CODES = {"bt709": 1, "bt601": 6, "bt2020": 9}
+"""From ITU-T H.273."""
+_START_SLACK_S = 0.1
+"""A decoder that reorders frames may give its first a little after the stream's stated start."""
+
+
+class VideoWriter:
+    """One frame out for each frame in, with the sound of the file that they came from."""
+
+    def __init__(
+        self,
+        path: Path,
+        first: Canvas,
+        first_s: float,
+        *,
+        original: Path | None,
+        audio: bool,
+        preset: str,
+        crf: int,
+    ) -> None:
+        self._files = ExitStack()
+        # FFmpeg would read a relative name with a colon in it as a protocol.
+        self._output = self._files.enter_context(
+            av.open(path.absolute(), "w", "mp4", options={"movflags": "faststart"})
+        )
+        # Without B-frames, packets come in the order shown, and each can end where the next begins.
+        options = {"preset": preset, "crf": str(crf), "bf": "0"}
+        self._stream = self._output.add_stream("libx264", options=options, time_base=_TIME_BASE)
+        codec = self._stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
+        codec.colorspace, codec.color_range = _MATRIX_CODES[first.matrix], ColorRange.MPEG
+        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        codec.thread_type = "FRAME"
+
+        # An excerpt begins with its first frame, not with a blank as long as what was skipped.
+        self._origin_s = first_s
+        self._soundtrack = None
+        if original:
+            source = av.open(original.absolute(), metadata_errors="ignore")
+            self._files.enter_context(source)
+            if first_s < _first_picture_s(source) + _START_SLACK_S:
+                self._origin_s = 0.0
+            sounds = [s for s in source.streams.audio if s.codec_context and s.rate]
+            if audio and sounds:
+                self._soundtrack = Soundtrack(source, sounds[0], self._output, self._origin_s)
+        self._pts: int | None = None
+        self._interval = _TICKS_PER_S // 25
+
+    def write(self, canvas: Canvas, time_s: float) -> None:
+        """A canvas of another size than the first is scaled to it."""
+        pts = max(round((time_s - self._origin_s) * _TICKS_PER_S), 0)
+        if self._pts is not None:
+            # Two frames may carry one timestamp, and neither may be lost.
+            pts = max(pts, self._pts + 1)
+            self._interval = pts - self._pts
+        self._pts = pts
+        frame = av.VideoFrame.from_numpy_buffer(canvas.i420, "yuv420p")
+        frame.pts, frame.time_base = pts, _TIME_BASE
+        self._encode(frame)
+
+    def close(self) -> None:
+        with self._files:
+            self._encode(None)
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            assert packet.pts is not None
+            # It matters for the last frame alone, which is shown as long as the one before.
+            packet.duration = self._interval
+            if self._soundtrack:
+                end = packet.pts + (self._interval if packet.pts == self._pts else 0)
+                self._soundtrack.write_until(end / _TICKS_PER_S)
+            self._output.mux(packet)
+
+
+def _first_picture_s(source: InputContainer) -> float:
+    """How long after the file's start its video starts."""
+    video = source.streams.best("video")
+    if not (video and video.start_time and video.time_base):
+        return 0.0
+    return float(video.start_time * video.time_base) - (source.start_time or 0) / av.time_base

@@ -1,0 +1,45 @@
+"""The `report` sink: one HTML page with each track's shots, and its pose and light over time."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from msgspec import Meta
+
+from streamrect.files import write_atomically
+from streamrect.frame import Frame
+from streamrect.outputs.history import RunHistory
+from streamrect.outputs.page import render_report
+from streamrect.stage import Options, Stage
+
+_PAGE = "report.html"
+
+
+class ReportOptions(Options, frozen=True, kw_only=True):
+    max_tracks: Annotated[int, Meta(ge=1)] = 100
+    """Beyond this many, the longest are shown. A face in a still counts as a track."""
+    max_shots: Annotated[int, Meta(ge=3)] = 4
+    """For each track, besides its final shot."""
+    max_plotted_frames: Annotated[int, Meta(ge=3)] = 400
+    """For each track."""
+
+
+class Report(Stage[ReportOptions]):
+    """Writes report.html when the run ends."""
+
+    per_source = False
+    outputs = (_PAGE,)
+
+    def start(self) -> None:
+        options = self.options
+        self._history = RunHistory(
+            options.max_tracks, options.max_plotted_frames, options.max_shots
+        )
+
+    def process(self, frame: Frame) -> Iterable[Frame]:
+        self._history.add(frame)
+        yield frame
+
+    def flush(self) -> Iterable[Frame]:
+        page = render_report(self._history, self.context.sources)
+        write_atomically(self.context.out_dir / _PAGE, page.encode(errors="replace"))
+        return ()
