@@ -1,5 +1,7 @@
 """`streamrect run`: check everything, make the output folder, run the graph, and sum up."""
 
+import math
+import os
 import re
 import signal
 import sys
@@ -17,6 +19,7 @@ from streamrect.errors import StreamrectError
 
 DEFAULT_GRAPH = Path(__file__).parent.parent / "stages" / "default.toml"
 
+_ECHO_S = 0.5
 _NUMBER = r"\d+\.?\d*|\.\d+"
 _CLOCK = re.compile(rf"(?:(?:(\d+):)?(\d+):)?({_NUMBER})")
 _UNITS = re.compile(rf"(?:({_NUMBER})h)?(?:({_NUMBER})m)?(?:({_NUMBER})s)?(?:({_NUMBER})ms)?")
@@ -64,6 +67,7 @@ def run(
 ) -> None:
     """Find, track and frontalize the faces in videos and pictures."""
     started_s = time.monotonic()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow NumPy's import
 
     from streamrect import run_folder, weights
     from streamrect.cli.display import Display, summary
@@ -105,9 +109,13 @@ def run(
 def _stop_on_signals() -> Iterator[Event]:
     """Ctrl-C and SIGTERM ask for a clean stop. A second one gives up on that."""
     stop = Event()
+    first_s = math.inf
 
     def handle(number: int, frame: object) -> None:
-        if stop.is_set():
+        nonlocal first_s
+        first_s = min(first_s, time.monotonic())
+        # Launchers pass on a signal that the terminal has sent too, so one press can come twice.
+        if time.monotonic() - first_s > _ECHO_S:
             raise StreamrectError("stopped at once; the output may be incomplete")
         stop.set()
 

@@ -82,8 +82,8 @@ class Host:
             source = frame.source
             if source not in self._open:
                 raise StreamrectError(f"it yielded a frame of {source}, which has ended")
-            if source in self._lasts and frame.index >= self._lasts[source].index:
-                earlier = self._lasts[source]
+            earlier = self._lasts.get(source)
+            if earlier and (frame.last or frame.index >= earlier.index):
                 self._lasts[source] = frame
                 if source in self._ended:
                     yield replace(earlier, last=False)

@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
 
+import zmq
+
 from streamrect.engine import messages
 from streamrect.engine.messages import End, Findings, Parcel, Receipt
 from streamrect.engine.pool import Place, Pools, place_of
@@ -52,6 +54,7 @@ class Links:
     def __init__(self, own: int, inbox: Socket, peers: Mapping[int, Socket], pools: Pools) -> None:
         self._own = own
         self._inbox = inbox
+        inbox.rcvtimeo = round(_RECEIPT_DELAY_S * 1000)
         self._peers = {worker: _Peer(socket) for worker, socket in peers.items()}
         self._pools = pools
         self._serial = 0
@@ -75,13 +78,15 @@ class Links:
         self._peers[worker].socket.send(messages.encode(End(stage)))
 
     def has_mail(self) -> bool:
-        return bool(self._inbox.poll(0))
+        return self._inbox.get(zmq.EVENTS) != 0
 
     def receive(self) -> Parcel | End | None:
-        """Wait for one message. Receipts are dealt with here, and give None."""
-        if self._send_receipts() and not self._inbox.poll(int(_RECEIPT_DELAY_S * 1000)):
+        """Wait a moment for one message. Receipts are dealt with here, and give None."""
+        self._send_receipts()
+        try:
+            message = messages.decode(self._inbox.recv())
+        except zmq.Again:
             return None
-        message = messages.decode(self._inbox.recv())
         if isinstance(message, Parcel | End):
             return message
         assert isinstance(message, Receipt)
@@ -100,20 +105,15 @@ class Links:
         ticket = Ticket(partial(sender.done.append, parcel.serial))
         return parcel.findings.with_picture(picture), ticket
 
-    def _send_receipts(self) -> bool:
-        """Send those that are due, and say whether any are left."""
+    def _send_receipts(self) -> None:
         now_s = time.monotonic()
         overdue = now_s >= self._receipts_due_s
-        left = False
         for peer in self._peers.values():
             owed = max(len(peer.done), len(peer.released))
             if owed >= RECEIPT_BATCH or (owed and overdue):
                 receipt = Receipt(_drain(peer.done), _drain(peer.released))
                 peer.socket.send(messages.encode(receipt))
                 self._receipts_due_s = now_s + _RECEIPT_DELAY_S
-            elif owed:
-                left = True
-        return left
 
 
 def _drain(serials: deque[int]) -> list[int]:

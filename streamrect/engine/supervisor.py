@@ -27,7 +27,7 @@ _LAST_WORDS_BYTES = 4096
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
 class Status(Struct):
@@ -90,7 +90,7 @@ class _WorkerProcess:
         self._last_words = b""
         # The mask is inherited. Ctrl-C goes to the whole process group, and must reach only the
         # supervisor, which stops the sources and lets every stage flush.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "streamrect.engine.worker", str(number)],

@@ -7,6 +7,7 @@ sources to stop, and the end of the input, however that comes about, ends the pr
 import dataclasses
 import os
 import shutil
+import signal
 import sys
 import traceback
 from collections import Counter, deque
@@ -24,6 +25,7 @@ from streamrect.engine.host import Host, StageError
 from streamrect.engine.links import RECEIPT_BATCH, Links, Ticket
 from streamrect.engine.messages import Connected, End, Failed, Finished, Message, Parcel, Plan
 from streamrect.engine.pool import Pools
+from streamrect.engine.supervisor import STOP_SIGNALS
 from streamrect.engine.wording import describe
 from streamrect.frame import Frame
 from streamrect.picture import Picture
@@ -156,7 +158,16 @@ def _watch_supervisor(socket_dir: bytes, stop: Event) -> None:
     os._exit(0)
 
 
+def _ignore_stop_signals() -> None:
+    """They were blocked until now. Unlike a block, a handler is not passed on to children."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda number, frame: None)
+        signal.siginterrupt(number, False)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+
 def main(own: int) -> None:
+    _ignore_stop_signals()
     size = sys.stdin.buffer.readline()
     if not size:
         return

@@ -9,10 +9,11 @@ import av
 import av.filter
 import cv2
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from streamrect.arrays import Pixels
 from streamrect.media.decode import Timed
+from streamrect.media.hdr import HDR_TRANSFERS, tone_map
 from streamrect.picture import ColorMatrix, Picture
 
 _USABLE_FORMATS = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in (420, 422, 444)}
@@ -26,18 +27,17 @@ _MATRICES: dict[int, ColorMatrix] = {
     9: "bt2020",
     10: "bt2020",
 }
-_HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 
 
 def to_pictures(frames: Iterable[Timed], pixel_aspect: Fraction) -> Iterator[tuple[Picture, float]]:
     """Give one picture for each frame. Size and format may change from frame to frame."""
-    reformatter = VideoReformatter()
+    scaler = VideoReformatter()
     orientation = None
     for _, alike in groupby(frames, _geometry):
         for frame, time_s in _deinterlaced(alike):
             # Once only: asking for side data ties the frame in a cycle, which delays freeing it.
             orientation = orientation or _orientation(frame)
-            yield _picture(_planar(frame, pixel_aspect, reformatter), orientation), time_s
+            yield _upright(_convert(frame, pixel_aspect, scaler), *orientation), time_s
 
 
 def _geometry(timed: Timed) -> tuple[int, int, str]:
@@ -70,33 +70,29 @@ def _deinterlaced(frames: Iterator[Timed]) -> Iterator[Timed]:
             yield graph.vpull(), times_s.popleft()
 
 
-def _planar(
-    frame: av.VideoFrame, pixel_aspect: Fraction, reformatter: VideoReformatter
-) -> av.VideoFrame:
+def _convert(frame: av.VideoFrame, pixel_aspect: Fraction, scaler: VideoReformatter) -> Picture:
     width = max(round(frame.width * pixel_aspect), 1)
-    source = frame.format
-    hdr = frame.color_trc in _HDR_TRANSFERS
-    if source.name in _USABLE_FORMATS and width == frame.width and not hdr:
-        return frame
-    if hdr:
-        return reformatter.reformat(
+    # Players take untagged HD video to be BT.709.
+    untagged: ColorMatrix = "bt709" if min(frame.width, frame.height) > 576 else "bt601"
+    matrix = _MATRICES.get(frame.colorspace, untagged)
+    layout = frame.format
+    hdr = frame.color_trc in HDR_TRANSFERS
+    if hdr or layout.is_rgb or layout.has_palette or len(layout.components) < 3:
+        rgb = scaler.reformat(frame, width=width, format="rgb24", threads=1).to_ndarray()
+        return Picture.from_rgb(tone_map(rgb, frame.color_trc) if hdr else rgb)
+    full_range = frame.color_range == ColorRange.JPEG or layout.name.startswith("yuvj")
+    if layout.name not in _USABLE_FORMATS or width != frame.width:
+        levels = ColorRange.JPEG if full_range else ColorRange.MPEG
+        frame = scaler.reformat(
             frame,
             width=width,
             format="yuv420p",
-            dst_colorspace=Colorspace.ITU709,
-            dst_color_range=ColorRange.MPEG,
-            dst_color_trc=ColorTrc.BT709,
-            dst_color_primaries=ColorPrimaries.BT709,
+            src_color_range=levels,
+            dst_color_range=levels,
+            threads=1,
         )
-    if source.is_rgb or source.has_palette or len(source.components) < 3:
-        return reformatter.reformat(
-            frame,
-            width=width,
-            format="yuv444p",
-            dst_colorspace=Colorspace.ITU601,
-            dst_color_range=ColorRange.JPEG,
-        )
-    return reformatter.reformat(frame, width=width, format="yuv420p")
+    y, u, v = map(_array, frame.planes)
+    return Picture(y, u, v, full_range, matrix)
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
@@ -109,23 +105,19 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
     return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
 
 
-def _picture(frame: av.VideoFrame, orientation: tuple[bool, bool, bool]) -> Picture:
-    y, u, v = (_upright(_array(plane), *orientation) for plane in frame.planes)
-    full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
-    # Players take untagged HD video to be BT.709.
-    untagged: ColorMatrix = "bt709" if min(frame.width, frame.height) > 576 else "bt601"
-    return Picture(y, u, v, full_range, _MATRICES.get(frame.colorspace, untagged))
-
-
 def _array(plane: av.video.plane.VideoPlane) -> Pixels:
     data: Pixels = np.frombuffer(plane, np.uint8)  # type: ignore[call-overload]
     rows = data.reshape(plane.height, abs(plane.line_size))
     return rows[:: 1 if plane.line_size > 0 else -1, : plane.width]
 
 
-def _upright(plane: Pixels, transpose: bool, flip_x: bool, flip_y: bool) -> Pixels:
+def _upright(picture: Picture, transpose: bool, flip_x: bool, flip_y: bool) -> Picture:
+    if not (transpose or flip_x or flip_y):
+        return picture
+    planes = [picture.y, picture.u, picture.v]
     if transpose:
-        plane = cv2.transpose(plane)
+        planes = [cv2.transpose(plane) for plane in planes]
     if flip_x or flip_y:
-        plane = cv2.flip(plane, -1 if flip_x and flip_y else int(flip_x))
-    return plane
+        planes = [cv2.flip(plane, -1 if flip_x and flip_y else int(flip_x)) for plane in planes]
+    y, u, v = planes
+    return Picture(y, u, v, picture.full_range, picture.matrix)

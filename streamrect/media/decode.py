@@ -75,6 +75,11 @@ class VideoFile:
             where = "can be decoded" if whole else f"in that part of its {self.duration_s:.1f} s"
             raise StreamrectError(f"{self._path}: no frame {where}")
 
+    def frames_before(self, time_s: float) -> int:
+        """Reckoned from the frame rate, so only an estimate where that varies."""
+        first_s = (self._stream.start_time or 0) * self._tick_s - self._origin_s
+        return max(round((time_s - max(first_s, 0)) / self._frame_s), 0)
+
     def check_whole(self) -> None:
         """Say where the file was broken, if `frames` came across such a place."""
         if self._fault:

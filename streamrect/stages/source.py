@@ -53,9 +53,13 @@ class AvSource(Source[SourceOptions]):
             with VideoFile(Path(source.name), threads) as file:
                 span_s = min(file.duration_s, options.end_s) - options.start_s
                 pictures = to_pictures(_frames(file, source, options), file.pixel_aspect)
-                for index, (picture, time_s) in enumerate(pictures):
+                skipped = 0
+                for count, (picture, time_s) in enumerate(pictures):
+                    if count == 0 and options.start_s:
+                        skipped = file.frames_before(time_s)
                     share = min(max(time_s - options.start_s, 0) / span_s, 1) if span_s > 0 else 0
                     self._read_bytes = self._finished_bytes + share * size_bytes
+                    index = skipped + count
                     yield Frame(source=source.name, index=index, time_s=time_s, picture=picture)
                 file.check_whole()
         finally:
