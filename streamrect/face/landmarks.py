@@ -17,6 +17,7 @@ SCHEME = "mesh468"
 INPUT_PX = 192
 CROP_PER_FACE = 1.5
 
+_HOPELESS_LOGIT = -10
 _EYE_CORNERS, _BROW_AND_CHIN = (33, 263), (10, 152)
 
 
@@ -33,7 +34,8 @@ class Sighting:
 
     @property
     def score(self) -> float:
-        return 0.5 + 0.5 * math.tanh(self.presence_logit / 2)
+        # The logit is overconfident: unsoftened, nearly every face would score 1.
+        return 0.5 + 0.5 * math.tanh(self.presence_logit / 8)
 
 
 def crop_for(detection: Detection) -> Crop:
@@ -63,11 +65,25 @@ def locate(network: Network, picture: Picture, crop: Crop) -> Sighting:
     return Sighting(points, float(presence.item()), crop_around(points), rgb)
 
 
-def settle(network: Network, picture: Picture, crop: Crop, passes: int = 3) -> Sighting:
-    """Locate, and look again while the face is off the crop's centre, where points are poor."""
+def settle(network: Network, picture: Picture, crop: Crop) -> Sighting:
+    """Locate from a rough crop, and look again until the answer stops moving.
+
+    A turned face can take several passes, and reads as nearly frontal until it is centred.
+    """
+    return _repeat(network, picture, crop, passes=6, tolerance=0.02)
+
+
+def follow(network: Network, picture: Picture, crop: Crop) -> Sighting:
+    """Locate from the crop that the last frame gave. Only a sudden move needs a second pass."""
+    return _repeat(network, picture, crop, passes=2, tolerance=0.06)
+
+
+def _repeat(
+    network: Network, picture: Picture, crop: Crop, passes: int, tolerance: float
+) -> Sighting:
     sighting = locate(network, picture, crop)
     for _ in range(passes - 1):
-        if sighting.presence_logit < -8 or _drift(crop, sighting.crop) < 0.06:
+        if sighting.presence_logit < _HOPELESS_LOGIT or _drift(crop, sighting.crop) < tolerance:
             break
         crop = sighting.crop
         sighting = locate(network, picture, crop)

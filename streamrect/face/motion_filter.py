@@ -19,7 +19,8 @@ import numpy as np
 
 from streamrect.arrays import Floats
 
-_REST, _GLIDE, _TURN, _JERK, _JUMP, _OUTLIER = _MODES = range(6)
+_REST, _GLIDE, _TURN, _JERK, _JUMP, _LANDING, _OUTLIER = _MODES = range(7)
+"""A landing is the sample after a jump. It keeps a jump apart from an outlier until it is judged."""
 _SPEED, _NOW = 0, 1
 """The state's first rows. Those after them are earlier positions, the newest first."""
 _AXES = 3
@@ -28,7 +29,9 @@ _WILD = 25.0
 """The size of a jump or an outlier, along each axis."""
 _WILD_SPEED = 150.0
 _OUTLIER_VARIANCE = np.where(np.array(_MODES) == _OUTLIER, _WILD**2, 0)
+_JUMP_CHANCE, _OUTLIER_CHANCE = 1e-4, 1e-2
 _MIN_CONFIDENCE = 0.02
+_NEVER_ZERO = 1e-200
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,6 @@ class Dynamics:
     rest_s: float
     """How long a rest tends to last."""
     motion_s: float
-    jump_chance: float
-    """For each sample."""
-    outlier_chance: float
     min_noise: float
     """Errors that last several frames hide from the noise gauge, so it never reads below this."""
     max_noise: float
@@ -62,10 +62,14 @@ class NoiseGauge:
         self._limits = dynamics.min_noise**2, dynamics.max_noise**2
         self._recent: deque[tuple[float, Floats, float]] = deque(maxlen=3)
         self._readings = deque([math.prod(self._limits) ** 0.5], maxlen=45)
+        self._usual_confidence = 0.0
 
     def variance(self, time_s: float, value: Floats, confidence: float) -> float:
         """Take a sample, and give its variance along each axis."""
-        doubt = 1 / max(confidence, _MIN_CONFIDENCE)
+        # The usual confidence is already in the readings: only a change in it tells more.
+        confidence = max(confidence, _MIN_CONFIDENCE)
+        self._usual_confidence += (confidence - self._usual_confidence) / len(self._readings)
+        doubt = self._usual_confidence / confidence
         self._recent.append((time_s, value, doubt))
         if len(self._recent) == 3 and time_s > self._recent[0][0]:
             (t0, first, doubt0), (t1, middle, doubt1), _ = self._recent
@@ -80,6 +84,13 @@ class NoiseGauge:
 
 
 class MotionFilter:
+    _chances: Floats
+    """(modes,)"""
+    _means: Floats
+    """(modes, rows, the value's length)"""
+    _covariances: Floats
+    """(modes, rows, 2): only each row's covariance with the first two is ever needed."""
+
     def __init__(self, dynamics: Dynamics, lag: int) -> None:
         """Each position is refined by up to `lag` later samples."""
         self._dynamics = dynamics
@@ -106,10 +117,9 @@ class MotionFilter:
         self._time_s = time_s
 
     def _begin(self, value: Floats, variance: float) -> None:
-        self._chances = np.array([0.6, 0.2, 0.1, 0.1, 0, 0])
+        self._chances = np.array([0.6, 0.2, 0.1, 0.1, _JUMP_CHANCE, 0, 0])
         self._means = np.zeros((len(_MODES), self._rows, len(value)))
         self._means[:, _NOW:] = value
-        # Only each row's covariance with the first two is ever needed.
         self._covariances = np.zeros((len(_MODES), self._rows, 2))
         self._covariances[:, _NOW:, _NOW] = variance
         self._covariances[[_TURN, _JERK], _SPEED, _SPEED] = _WILD_SPEED**2
@@ -131,7 +141,7 @@ class MotionFilter:
         self._means += gain * miss[:, None]
         self._covariances -= gain * self._covariances[:, None, _NOW]
         surprise = (np.vecdot(miss, miss) / spread + _AXES * np.log(spread)) / 2
-        chances = self._chances * np.exp(surprise.min() - surprise)
+        chances = self._chances * np.exp(surprise.min() - surprise) + _NEVER_ZERO
         self._chances = chances / chances.sum()
 
 
@@ -154,24 +164,30 @@ class _Step:
 
 @lru_cache(maxsize=256)
 def _step(dynamics: Dynamics, rows: int, interval_s: float) -> _Step:
-    moving = [_GLIDE, _TURN, _JERK, _OUTLIER]
+    speed_drifts = {
+        _GLIDE: dynamics.glide_drift,
+        _TURN: dynamics.turn_drift,
+        _JERK: dynamics.jerk_drift,
+        _LANDING: dynamics.glide_drift,
+        _OUTLIER: dynamics.glide_drift,
+    }
     advance = np.tile(np.eye(rows, k=-1), (len(_MODES), 1, 1))
     advance[:, _NOW, :2] = 0, 1
-    advance[moving, :2, _SPEED] = 1, interval_s
-
     of_speed_walk = np.array([[1, interval_s / 2], [interval_s / 2, interval_s**2 / 3]])
     spread = np.zeros((len(_MODES), rows, 2))
     spread[:, _NOW, _NOW] = dynamics.rest_drift**2 * interval_s
-    drifts = dynamics.glide_drift, dynamics.turn_drift, dynamics.jerk_drift, dynamics.glide_drift
-    spread[moving, :2] += np.multiply.outer(np.square(drifts) * interval_s, of_speed_walk)
+    for mode, drift in speed_drifts.items():
+        advance[mode, :2, _SPEED] = 1, interval_s
+        spread[mode, :2] += drift**2 * interval_s * of_speed_walk
     # A jump forgets the speed too, so the filter finds its way back from any state.
     spread[_JUMP, :2] = np.diag([_WILD_SPEED**2, _WILD**2])
 
-    # A mode that ends gives way to any short of a jump. A jerk, jump or outlier lasts one sample.
+    # A mode that ends gives way to any short of a jump. Those after a turn last one sample.
     lasts_s = np.array([dynamics.rest_s, dynamics.motion_s, dynamics.motion_s])
-    stays = np.append(np.exp(-interval_s / lasts_s), (0, 0, 0))
+    stays = np.append(np.exp(-interval_s / lasts_s), (0, 0, 0, 0))
     switch = np.diag(stays)
     switch[:_JUMP] += (1 - stays) / _JUMP
-    switch *= 1 - dynamics.jump_chance - dynamics.outlier_chance
-    switch[_JUMP], switch[_OUTLIER] = dynamics.jump_chance, dynamics.outlier_chance
+    switch *= 1 - _JUMP_CHANCE - _OUTLIER_CHANCE
+    switch[_JUMP], switch[_OUTLIER] = _JUMP_CHANCE, _OUTLIER_CHANCE
+    switch[:, _JUMP] = np.equal(_MODES, _LANDING)
     return _Step(switch, advance, advance[:, :2, :2].mT.copy(), spread)

@@ -79,6 +79,8 @@ class Scheme:
     """From `features` to turn (3), log scale, shift (3), identity and expression."""
     slip: Floats
     """(view terms, 3n): how far the network's points lie from their true places, by view."""
+    cells: Floats
+    """(n, 2): where each point lies in the face chart."""
 
     def shape(self, identity: Floats, expression: Floats) -> Floats:
         return morph(self.mean, self.modes, identity, expression)

@@ -6,11 +6,14 @@ import numpy as np
 
 from streamrect.arrays import Floats, Indices
 from streamrect.face import rotation
+from streamrect.face.chart import to_grid
 from streamrect.face.scheme import Y_UP, Scheme, align, features, morph, view_terms
 from streamrect.training.ict import FACE, IctHead
 from streamrect.training.trials import EXPRESSIONS, Trial
 
 IDENTITY_COUNT = 30
+PARTED = {"jawOpen": 0.14, "eyeWide": 0.3}
+"""The chart's expression: lips and lids are parted, to leave room for teeth and eyes."""
 _SCORES = 60
 _NOISE_CM = 0.5
 """Real faces differ from rendered ones. This much assumed noise keeps the solver off fine cues."""
@@ -64,7 +67,8 @@ def calibrate(ict: IctHead, trials: Sequence[Trial], vertices: Indices) -> Schem
     noise = np.where(np.arange(len(inputs[0])) < terms, 0.003, _NOISE_CM)
     solver = _ridge(np.array(inputs), np.array(targets), noise)
     slip = _ridge(np.array(views), np.array(slips), np.full(terms, 0.003))
-    single = (array.astype(np.float32) for array in (anchors, basis, solver, slip))
+    cells = to_grid(ict.shape(np.zeros(0), PARTED)[vertices])
+    single = (array.astype(np.float32) for array in (anchors, basis, solver, slip, cells))
     return Scheme(mean, modes, IDENTITY_COUNT, *single)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamrect.arrays import Floats, Indices
+from streamrect.arrays import Floats, Indices, Mask
 from streamrect.errors import UsageError
 
 # Vertex ranges, fixed by the published topology.
@@ -49,6 +49,12 @@ class IctHead:
         for part in parts:
             inside[part] = True
         return self.tris[inside[self.tris].all(axis=1)]
+
+    @cached_property
+    def on_ears(self) -> Mask:
+        x, y, _ = self.mean.T
+        skull_cm = np.interp(y, (-3, -1, 2, 5), (6.6, 7.1, 7.4, 7.9))
+        return (np.abs(x) > skull_cm) & (y > -3) & (y < 5.6) & (np.arange(len(x)) < FACE.stop)
 
     @cached_property
     def opaque_tris(self) -> Indices:

@@ -9,17 +9,20 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from streamrect.arrays import Floats
+from streamrect.arrays import Floats, Pixels
 from streamrect.errors import UsageError
 from streamrect.face import detection
+from streamrect.face.chart import Chart, from_texture, mix, ramp, to_texture
 from streamrect.face.landmarks import crop_for, settle
+from streamrect.face.pose import off_axis_deg
 from streamrect.face.scheme import Scheme, project
 from streamrect.face.tone import LUMA, to_linear
+from streamrect.face.unwarp import Capture, unwarp
 from streamrect.frame import HeadFit
 from streamrect.networks import load_network
 from streamrect.picture import Picture
 from streamrect.training.ict import FACE, IctHead
-from streamrect.training.people import cheek_colour, ramp
+from streamrect.training.people import cheek_colour
 from streamrect.training.raster import exposed, rasterize, vertex_normals
 from streamrect.training.trials import EXPRESSIONS
 from streamrect.weights import FACE_DETECTOR, FACE_LANDMARKS
@@ -61,8 +64,10 @@ def extract_skins(ict: IctHead, scheme: Scheme, people: list[list[Path]]) -> Ite
     x, y, z = ict.mean.T
     # Past the bare face there is hair, ear and collar, which the renderer makes up itself.
     bare = ramp(z, 3.0, 5.5) * ramp(np.hypot(x / 1.15, np.maximum(y - 2, 0)), 7.6, 6.2)
-    bare = unwrap_values(ict, (bare * ramp(y + 0.45 * z, -4.2, -2.4))[:, None])
-    studio = _studio_light([_unwrap(ict, scheme, paths[0]) for paths in people[:24]], bare[..., 0])
+    bare = _in_texture(ict, (bare * ramp(y + 0.45 * z, -4.2, -2.4))[:, None])
+    studio = _studio_light(
+        [_unwrap(ict, scheme, min(paths)) for paths in people[:24]], bare[..., 0]
+    )
     for paths in people:
         views = [_unwrap(ict, scheme, path) for path in paths]
         albedos = [v.colour / np.exp(_light_terms(v.normals) @ studio)[..., None] for v in views]
@@ -75,18 +80,27 @@ def extract_skins(ict: IctHead, scheme: Scheme, people: list[list[Path]]) -> Ite
         yield (tone + bare * (total / weights - tone)).astype(np.float32)
 
 
-def unwrap_values(ict: IctHead, values: Floats) -> Floats:
+def mean_face(chart: Chart, scheme: Scheme, people: list[list[Path]]) -> Floats:
+    """The average of everyone's most frontal picture, in the chart."""
+    total = np.zeros_like(chart.mean_face)
+    for paths in people:
+        fitted = [(scheme.fit(points)[0], rgb, points) for rgb, points in map(_read, paths)]
+        head, rgb, points = min(fitted, key=lambda each: off_axis_deg(each[0]))
+        whole = 0, 0, rgb.shape[1], rgb.shape[0]
+        total += unwarp(chart, scheme, Capture(rgb, whole, head, points, None)).colour
+    face = (total + total[:, ::-1]) / (2 * len(people))
+    plain = np.tensordot(chart.skin, from_texture(face), 2) / chart.skin.sum()
+    return mix(np.full_like(face, plain), face, to_texture(ramp(chart.face, 0.6, 1)))
+
+
+def _in_texture(ict: IctHead, values: Floats) -> Floats:
     """Lay per-vertex values out as the skin texture is."""
     points = np.column_stack([ict.uv * TEXTURE_PX, np.zeros(len(ict.uv))])
     return rasterize(points, ict.tris_within(FACE), values, (TEXTURE_PX, TEXTURE_PX))[0]
 
 
 def _unwrap(ict: IctHead, scheme: Scheme, path: Path) -> _Unwrapped:
-    bgr = cv2.imread(str(path))
-    if bgr is None:
-        raise UsageError(f"{path}: not a picture")
-    rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
-    points_px = _find_points(Picture.from_rgb(rgb), path)
+    rgb, points_px = _read(path)
     head, _ = scheme.fit(points_px)
     shape = ict.shape(head.identity, dict(zip(EXPRESSIONS, head.expression, strict=True)))
     normals = vertex_normals(shape, ict.opaque_tris)
@@ -95,17 +109,22 @@ def _unwrap(ict: IctHead, scheme: Scheme, path: Path) -> _Unwrapped:
     # Features line up best from the front, so that view leads wherever it sees well.
     weight *= view[2] ** 8
     at_px = project(head, shape) + _spread(ict, scheme, head, points_px)
-    maps = unwrap_values(ict, np.column_stack([at_px - 0.5, normals @ head.rotation.T, weight]))
+    maps = _in_texture(ict, np.column_stack([at_px - 0.5, normals @ head.rotation.T, weight]))
     colour = cv2.remap(to_linear(rgb), maps[..., 0], maps[..., 1], cv2.INTER_LINEAR)
     return _Unwrapped(colour, maps[..., 2:5], cv2.GaussianBlur(maps[..., 5], (0, 0), 2))
 
 
-def _find_points(picture: Picture, path: Path) -> Floats:
+def _read(path: Path) -> tuple[Pixels, Floats]:
+    """A picture, and the landmarks of its one face."""
+    rgb = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+    if rgb is None:
+        raise UsageError(f"{path}: not a picture")
+    picture = Picture.from_rgb(rgb)
     whole = detection.plan_tiles((picture.width, picture.height), picture.height)[0]
     found = detection.suppress(detection.scan(load_network(FACE_DETECTOR), picture, whole, 0.3))
     if not found:
         raise UsageError(f"{path}: found no face")
-    return settle(load_network(FACE_LANDMARKS), picture, crop_for(found[0])).points_px
+    return rgb, settle(load_network(FACE_LANDMARKS), picture, crop_for(found[0])).points_px
 
 
 def _spread(ict: IctHead, scheme: Scheme, head: HeadFit, points_px: Floats) -> Floats:

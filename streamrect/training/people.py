@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats
+from streamrect.face.chart import ramp
 from streamrect.face.tone import GAMMA
 from streamrect.training.ict import EYEBALLS, FACE, GUMS, SKIN, SOCKETS, TEETH, IctHead
 from streamrect.training.raster import vertex_normals
@@ -30,13 +31,6 @@ class Person:
     gloss: float
 
 
-def ramp(value: Floats, start: float, end: float) -> Floats:
-    """A smooth step from 0 at the start to 1 at the end."""
-    t = np.clip((value - start) / (end - start), 0, 1)
-    step: Floats = t * t * (3 - 2 * t)
-    return step
-
-
 def cheek_colour(skin: Floats) -> Floats:
     side = len(skin)
     band = skin[round(0.38 * side) : round(0.46 * side), round(0.28 * side) : round(0.72 * side)]
@@ -57,8 +51,7 @@ def invent_person(ict: IctHead, skin: Floats, rng: np.random.Generator) -> Perso
         around_deg, (0, 38, 62, 80, 100, 120), (brow_cm, brow_cm - 0.3, 6.5, 5.2, 5.2, nape_cm)
     )
     above_cm = y - hairline_cm + rng.normal(0, 0.12, len(x))
-    ears = (np.abs(x) > 7.4 + 0.5 * ramp(y, 2, 5)) & (y < 5.6) & (np.arange(len(x)) < FACE.stop)
-    above_cm[ears] = above_cm[SKIN.stop :] = -np.inf
+    above_cm[ict.on_ears] = above_cm[SKIN.stop :] = -np.inf
     hair = ramp(above_cm, -0.3, 0.5)
     strands = rng.uniform(0.55, 1.45, (len(x), 1))
     paint += hair[:, None] * (_linear(_HAIR[rng.integers(len(_HAIR))]) * strands - paint)

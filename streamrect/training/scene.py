@@ -7,10 +7,11 @@ import numpy as np
 
 from streamrect.arrays import Floats, Pixels, Size
 from streamrect.face import rotation
+from streamrect.face.chart import ramp
 from streamrect.face.tone import to_linear, to_pixels
 from streamrect.frame import Light, Pose
 from streamrect.training.ict import IctHead
-from streamrect.training.people import Person, ramp
+from streamrect.training.people import Person
 from streamrect.training.raster import exposed, rasterize, vertex_normals
 
 FACE_WIDTH_CM = 14.7

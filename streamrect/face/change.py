@@ -1,0 +1,51 @@
+"""What changed between two pictures, judged on thumbnails."""
+
+import cv2
+import numpy as np
+
+from streamrect.arrays import Floats, Pixels
+from streamrect.picture import Picture
+
+_THUMBNAIL_AREA_PX = 160 * 90
+_LOG = np.log(np.arange(256, dtype=np.float32) + 12)
+
+
+def thumbnail(picture: Picture) -> Pixels:
+    zoom = (_THUMBNAIL_AREA_PX / (picture.width * picture.height)) ** 0.5
+    width, height = (max(round(side * zoom), 2) for side in (picture.width, picture.height))
+    # Sixteen samples a pixel quiet the noise, without reading the whole picture.
+    sparse = cv2.resize(picture.y, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(sparse, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def structure(gray: Pixels) -> Floats:
+    """The edges of a small picture, to unit length. A change of light leaves them much alone."""
+    log = cv2.LUT(gray, _LOG)
+    edges = log - cv2.blur(log, (7, 7))
+    unit: Floats = edges / (cv2.norm(edges) + 1e-3)
+    return unit
+
+
+class CutFinder:
+    """Tells a scene cut from motion, a pan, or a lamp that is switched on."""
+
+    def __init__(self) -> None:
+        self._before: Floats | None = None
+        self._usual_likeness = 0.75
+
+    def is_cut(self, small: Pixels) -> bool:
+        """Call with each frame's thumbnail in turn."""
+        before, now = self._before, structure(cv2.pyrDown(small))
+        self._before = now
+        if before is None or before.shape != now.shape:
+            return before is not None
+        likeness = float(np.vdot(before, now))
+        limit = min(self._usual_likeness - 0.3, 0.5)
+        self._usual_likeness += 0.2 * (likeness - self._usual_likeness)
+        return likeness < limit and _likeness_after_pan(before, now) < limit
+
+
+def _likeness_after_pan(before: Floats, now: Floats) -> float:
+    y, x = (side // 10 for side in now.shape)
+    middle = now[y : now.shape[0] - y, x : now.shape[1] - x]
+    return float(cv2.matchTemplate(before, middle, cv2.TM_CCORR_NORMED).max())

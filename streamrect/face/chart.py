@@ -1,0 +1,114 @@
+"""The face chart: the mean head seen from the front, as a grid of 3D points.
+
+Every picture of a track is unwarped into this one square, so that they can be compared and fused.
+The output is frontal too, so the chart has detail exactly where the output needs it, and it is a
+height field, on which visibility and cast shadows are a running maximum.
+"""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from streamrect.arrays import Floats
+
+GRID = 96
+TEXTURE_PX = 2 * GRID
+SIDE_CM = 24.0
+TOP_CM = 14.0
+CELL_CM = SIDE_CM / GRID
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    mean: Floats
+    """(GRID, GRID, 3). Around the head it runs on as a flat skirt."""
+    modes: Floats
+    mean_face: Floats
+    """The average person's linear colour, at the texture's size."""
+    silhouette: Floats
+    """1 on the head and neck, 0 around them, at the texture's size."""
+    face: Floats
+    """1 on the face proper, fading to 0 at its outline."""
+    skin: Floats
+    """1 where the face is usually bare skin."""
+    features: Floats
+    """1 on the eyes and the mouth, which change from moment to moment."""
+
+
+def to_grid(points_cm: Floats) -> Floats:
+    """From the head's x and y to continuous grid coordinates."""
+    cells: Floats = (points_cm[..., :2] - (-SIDE_CM / 2, TOP_CM)) * (1 / CELL_CM, -1 / CELL_CM)
+    return cells
+
+
+def to_texture(grid: Floats) -> Floats:
+    return cv2.resize(grid, (TEXTURE_PX, TEXTURE_PX), interpolation=cv2.INTER_LINEAR)
+
+
+def from_texture(texture: Floats) -> Floats:
+    return cv2.resize(texture, (GRID, GRID), interpolation=cv2.INTER_AREA)
+
+
+def normals(depth_cm: Floats) -> Floats:
+    """(GRID, GRID, 3) unit normals of a height field."""
+    dx, dy = (cv2.Sobel(depth_cm, -1, *d, scale=1 / (8 * CELL_CM)) for d in ((1, 0), (0, 1)))
+    nz = 1 / np.sqrt(1 + dx * dx + dy * dy)
+    return cv2.merge((-dx * nz, dy * nz, nz))
+
+
+def hidden_cm(depth_cm: Floats, toward: Floats) -> Floats:
+    """How far each cell lies below the horizon, as seen from a direction. 0 is in plain view."""
+    x, y, z = toward.tolist()
+    sideways, size = math.hypot(x, y), (GRID, GRID)
+    # Turn the grid so that the rays come from the left, and tilt it so that they are level.
+    turn = cv2.getRotationMatrix2D(((GRID - 1) / 2,) * 2, 180 - math.degrees(math.atan2(y, x)), 1)
+    height = cv2.warpAffine(depth_cm, turn, size, borderMode=cv2.BORDER_REPLICATE) * sideways
+    height += np.arange(GRID, dtype=np.float32) * (CELL_CM * z)
+    below = np.maximum.accumulate(height, axis=1) - height
+    return cv2.warpAffine(below, turn, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+
+
+def spread(values: Floats, weights: Floats, cells: float) -> Floats:
+    """A weighted blur: fills the gaps of a field from what is known near them."""
+    total, share = (cv2.GaussianBlur(a, (0, 0), cells) for a in (weigh(values, weights), weights))
+    return weigh(total, 1 / (share + 1e-6))
+
+
+def weigh(values: Floats, weights: Floats) -> Floats:
+    """Multiply every channel by one plane."""
+    return cv2.multiply(values, cv2.merge((weights,) * (values.size // weights.size)))
+
+
+def mix(under: Floats, over: Floats, opacity: Floats) -> Floats:
+    return under + weigh(over - under, opacity)
+
+
+def ramp(value: Floats, start: float, end: float) -> Floats:
+    """A smooth step from 0 at the start to 1 at the end."""
+    t = np.clip((value - start) / (end - start), 0, 1)
+    step: Floats = t * t * (3 - 2 * t)
+    return step
+
+
+def invert(moved_px: Floats, side_px: int) -> Floats:
+    """Given where each cell lands in a square picture, the grid position of each of its pixels.
+
+    Two passes of linear interpolation, along rows and then columns (Catmull and Smith 1980).
+    Where cells fold over one another, as closed lips do, the first stays in front.
+    """
+    cells = np.arange(GRID) + 0.5
+    column, y_px = _resample(
+        moved_px[..., 0], (np.tile(cells, (GRID, 1)), moved_px[..., 1]), side_px
+    )
+    column, row = _resample(y_px.T, (column.T, np.tile(cells, (side_px, 1))), side_px)
+    return np.dstack([column.T, row.T]).astype(np.float32)
+
+
+def _resample(at_px: Floats, fields: tuple[Floats, Floats], side_px: int) -> list[Floats]:
+    # Laying the rows end to end makes it one call.
+    starts = np.arange(len(at_px))[:, None] * (16.0 * side_px)
+    known = (np.maximum.accumulate(at_px, axis=1) + starts).ravel()
+    wanted = np.arange(side_px) + 0.5 + starts
+    return [np.interp(wanted, known, field.ravel()) for field in fields]

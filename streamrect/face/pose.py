@@ -1,0 +1,51 @@
+"""From a fitted head to the pose that is reported, and the shape that a track keeps."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamrect.arrays import Box, Floats, Size
+from streamrect.face import rotation
+from streamrect.face.boxes import centre
+from streamrect.frame import HeadFit, Pose
+
+
+class ShapeMemory:
+    """A person's head shape: the mean of what each frame suggests, by confidence."""
+
+    def __init__(self) -> None:
+        self._total: Floats | float = 0.0
+        self._weight = 0.0
+
+    def refine(self, head: HeadFit, confidence: float) -> HeadFit:
+        weight = confidence**2 + 1e-6
+        self._total = self._total + weight * head.identity.astype(float)
+        self._weight += weight
+        return replace(head, identity=np.asarray(self._total / self._weight, np.float32))
+
+
+def pose_of(head: HeadFit, misfit_cm: float, score: float) -> Pose:
+    # The network stops turning near 60°, so a reading there could be anything up to profile.
+    by_turn = np.interp(off_axis_deg(head), (35, 55, 70), (1, 0.6, 0.25))
+    by_size = min(head.px_per_cm / 2.5, 1)
+    by_fit = 1 / (1 + (misfit_cm / 0.04) ** 4)
+    confidence = float(by_turn * by_size * by_fit * score**2)
+    return Pose(*rotation.to_angles(head.rotation), confidence)
+
+
+def off_axis_deg(head: HeadFit) -> float:
+    """How far the nose points away from the camera."""
+    return math.degrees(math.acos(min(max(float(head.rotation[2, 2]), -1), 1)))
+
+
+def camera_pose(pose: Pose, box: Box, size: Size, fov_deg: float) -> Pose:
+    """Restate a pose relative to the camera's axis, rather than to the line of sight."""
+    x, y = centre(box)
+    focal_px = size[0] / 2 / math.tan(math.radians(fov_deg) / 2)
+    to_camera = np.array([size[0] / 2 - x, y - size[1] / 2, focal_px])
+    axis = np.cross((0, 0, 1), to_camera)
+    length = float(np.linalg.norm(axis))
+    sight = rotation.from_vector(axis * math.atan2(length, focal_px) / max(length, 1e-9))
+    turn = sight @ rotation.from_angles(pose.yaw_deg, pose.pitch_deg, pose.roll_deg)
+    return Pose(*rotation.to_angles(turn), pose.confidence)

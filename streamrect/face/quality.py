@@ -1,0 +1,72 @@
+"""How much a recognizer can make of one view of a face, and why not more."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from streamrect.arrays import Pixels
+from streamrect.face.boxes import Crop, centre, covered
+from streamrect.face.pose import off_axis_deg
+from streamrect.frame import Face, HeadFit
+from streamrect.picture import Picture
+
+_CROP_PX = 64
+_CROP_CM = 11.0
+_REASON_BELOW = 0.75
+
+
+@dataclass(frozen=True, slots=True)
+class Quality:
+    factors: dict[str, float]
+    """Each fault's name, and what it leaves of the score, from 0 to 1."""
+
+    @property
+    def score(self) -> float:
+        return math.prod(self.factors.values())
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        faults = [name for name, factor in self.factors.items() if factor < _REASON_BELOW]
+        return tuple(sorted(faults, key=self.factors.__getitem__))
+
+
+def assess(face: Face, head: HeadFit, picture: Picture) -> Quality:
+    # A face with few pixels is shown at its own size, or it would count as blurred too.
+    side_px = min(max(round(_CROP_CM * head.px_per_cm), 16), _CROP_PX)
+    crop = Crop(*centre(face.box_xywh), _CROP_CM * head.px_per_cm)
+    gray = picture.warp_gray(crop.to_output(side_px), (side_px, side_px))
+    inside = covered(face.box_xywh, by=(0, 0, picture.width, picture.height))
+    light = face.light
+    across = (
+        light.strength * (1 - _cos(light.azimuth_deg) * _cos(light.elevation_deg)) if light else 0
+    )
+    return Quality(
+        {
+            "turned": _between(off_axis_deg(head), (0, 15, 35, 55, 75), (1, 0.95, 0.72, 0.4, 0.15)),
+            "small": _between(head.px_per_cm, (0.7, 2.5, 5.6, 9), (0.05, 0.55, 0.95, 1)),
+            "blurred": _between(_sharpness(gray), (0.1, 0.2, 0.3, 0.5), (0.15, 0.65, 0.92, 1)),
+            "dark": _between(cv2.mean(gray)[0], (5, 25, 55), (0.1, 0.65, 1)),
+            "overexposed": _between(float((gray > 250).mean()), (0.05, 0.6), (1, 0.3)),
+            "side_lit": _between(across, (0.1, 0.9), (1, 0.55)),
+            "covered": _between(face.score, (0.4, 0.85, 0.97, 1), (0.15, 0.5, 0.92, 1)),
+            "cut_off": _between(inside, (0.5, 1), (0.1, 1)),
+        }
+    )
+
+
+def _sharpness(gray: Pixels) -> float:
+    """Fine detail against coarse detail, which leaves contrast and skin tone out of it."""
+    fine = cv2.GaussianBlur(gray.astype(np.float32), (3, 3), 0)
+    middle = cv2.GaussianBlur(fine, (5, 5), 0)
+    coarse = cv2.GaussianBlur(middle, (0, 0), 2.5)
+    return cv2.norm(fine, middle) / (cv2.norm(middle, coarse) + 1e-3)
+
+
+def _between(value: float, at: tuple[float, ...], factors: tuple[float, ...]) -> float:
+    return float(np.interp(value, at, factors))
+
+
+def _cos(angle_deg: float) -> float:
+    return math.cos(math.radians(angle_deg))

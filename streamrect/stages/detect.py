@@ -1,0 +1,76 @@
+"""The `detect` stage: proposes places where a track may start."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
+
+from streamrect.arrays import Size
+from streamrect.face.boxes import centre
+from streamrect.face.change import thumbnail
+from streamrect.face.detection import SMALLEST_INPUT_FACE_PX, Tile, plan_tiles, scan, suppress
+from streamrect.face.patrol import Patrol
+from streamrect.face.zones import Zone, draw_zones
+from streamrect.frame import Detection, Frame
+from streamrect.networks import load_network
+from streamrect.stage import Options, Stage
+from streamrect.weights import FACE_DETECTOR
+
+_FACES_PER_SHORT_SIDE = 24
+
+
+class DetectOptions(Options):
+    min_face_px: Annotated[float, Meta(ge=20, le=10_000)] | None = None
+    """The smallest face to look for. By default, 1/24 of the picture's short side."""
+    min_score: Annotated[float, Meta(gt=0, lt=1)] = 0.35
+    interval_s: Annotated[float, Meta(ge=0, le=3600)] = 0.2
+    """Between scans of the whole picture, while it changes. 0 scans every frame."""
+    small_interval_s: Annotated[float, Meta(ge=0, le=3600)] = 0.8
+    """The same, for the finer tiles that find small faces."""
+    include: list[Zone] = []
+    exclude: list[Zone] = []
+
+    def __post_init__(self) -> None:
+        draw_zones(self.include, self.exclude)
+
+
+class Detect(Stage[DetectOptions]):
+    """Find faces with BlazeFace, over scales and tiles, where the picture changed."""
+
+    provides = frozenset({"detections"})
+    weights = (FACE_DETECTOR,)
+
+    def start(self) -> None:
+        self._network = load_network(FACE_DETECTOR)
+        self._zones = draw_zones(self.options.include, self.options.exclude)
+        self._patrol: Patrol | None = None
+
+    def process(self, frame: Frame) -> Iterator[Frame]:
+        picture, options = frame.picture, self.options
+        size = picture.width, picture.height
+        if self._patrol is None or self._patrol.size != size:
+            tiles = self._tiles(size)
+            self._patrol = Patrol(tiles, size, options.interval_s, options.small_interval_s)
+        found = [
+            detection
+            for tile in self._patrol.due(thumbnail(picture), frame.time_s)
+            for detection in scan(self._network, picture, tile, options.min_score)
+        ]
+        frame.detections = [each for each in suppress(found) if self._wanted(each, size)]
+        yield frame
+
+    def _tiles(self, size: Size) -> list[Tile]:
+        width, height = size
+        usual_px = max(min(size) / _FACES_PER_SHORT_SIDE, SMALLEST_INPUT_FACE_PX)
+        return [
+            tile
+            for tile in plan_tiles(size, self.options.min_face_px or usual_px)
+            for x, y, side, _ in [tile.box_xywh]
+            if self._zones.allows_some((x / width, y / height, side / width, side / height))
+        ]
+
+    def _wanted(self, detection: Detection, size: Size) -> bool:
+        x, y = centre(detection.box_xywh)
+        # A box is only roughly the face's size, so one a little under the limit stays.
+        large_enough = detection.box_xywh[2] >= 0.8 * (self.options.min_face_px or 0)
+        return large_enough and self._zones.allows(x / size[0], y / size[1])

@@ -1,0 +1,56 @@
+"""The `landmark` stage: owns the tracks, and gives each face its dense 3D points."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
+
+from streamrect.face.change import CutFinder, thumbnail
+from streamrect.face.landmarks import SCHEME
+from streamrect.face.tracking import Track, Tracker
+from streamrect.frame import Face, Frame, Landmarks, TrackEnd
+from streamrect.networks import load_network
+from streamrect.stage import Options, Stage
+from streamrect.weights import FACE_LANDMARKS
+
+
+class LandmarkOptions(Options):
+    max_gap_s: Annotated[float, Meta(ge=0, le=3600)] = 3.0
+    """How long a face may be hidden and still keep its track."""
+    max_faces: Annotated[int, Meta(ge=1, le=1000)] = 256
+    """The most faces in one frame. The best detections go first."""
+
+
+class Landmark(Stage[LandmarkOptions]):
+    """Track faces with the 468-point Face Mesh network."""
+
+    needs = frozenset({"detections"})
+    provides = frozenset({"faces", "landmarks", "tracks_ended"})
+    weights = (FACE_LANDMARKS,)
+
+    def start(self) -> None:
+        network = load_network(FACE_LANDMARKS)
+        self._tracker = Tracker(network, self.options.max_gap_s, self.options.max_faces)
+        self._cuts = CutFinder()
+
+    def process(self, frame: Frame) -> Iterator[Frame]:
+        tracker = self._tracker
+        ended = tracker.end_all() if self._cuts.is_cut(thumbnail(frame.picture)) else []
+        seen = tracker.step(frame.picture, frame.detections, frame.index, frame.time_s)
+        ended += tracker.end_all() if frame.last else tracker.end_lost(frame.time_s)
+        frame.faces = [_face(track) for track in seen]
+        frame.tracks_ended = [
+            TrackEnd(track=track.number, first_frame=track.first_frame, last_frame=track.last_frame)
+            for track in ended
+        ]
+        yield frame
+
+
+def _face(track: Track) -> Face:
+    sighting = track.seen.sighting
+    return Face(
+        track=track.number,
+        box_xywh=track.seen.box_xywh,
+        score=sighting.score,
+        landmarks=Landmarks(SCHEME, sighting.points_px),
+    )

@@ -1,0 +1,149 @@
+"""Resamples the ICT head as the face chart, and chooses the probes for light."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from scipy import sparse
+from scipy.ndimage import binary_fill_holes
+from scipy.sparse.linalg import splu
+
+from streamrect.arrays import Floats, Indices
+from streamrect.face.chart import CELL_CM, GRID, SIDE_CM, TEXTURE_PX, TOP_CM, Chart, ramp, to_grid
+from streamrect.face.light import Probes
+from streamrect.face.tone import LUMA
+from streamrect.training.calibrate import PARTED, kept_modes
+from streamrect.training.ict import INNER_FACE, SKIN, IctHead
+from streamrect.training.people import cheek_colour
+from streamrect.training.raster import exposed, rasterize, vertex_normals
+
+_SKIRT_DEPTH_CM = 2.5
+_PROBE_SPACING_CM = 0.62
+_LAMP_COUNT = 600
+_SHADING_HEADS = 6
+
+
+def build_chart(ict: IctHead) -> Chart:
+    """Its mean face is blank: that takes pictures, which take a chart to unwarp."""
+    parted = ict.shape(np.zeros(0), PARTED)
+    points = np.column_stack([to_grid(parted), parted[:, 2]])
+    tris, modes = ict.tris_within(SKIN), kept_modes(ict)
+    # Without the back of the head, the eyes and mouth are holes, to be filled from their rims.
+    front = tris[(ict.mean[tris, 2] > _SKIRT_DEPTH_CM).all(axis=1)]
+
+    def seen(values: Floats, side: int = GRID, tris: Indices = front) -> tuple[Floats, Floats]:
+        image, depth = rasterize(points * (side / GRID), tris, values, (side, side))
+        return image, np.isfinite(depth).astype(np.float32)
+
+    x, y, z = ict.mean.T
+    on_face = ramp(z, 3.2, 6) * ramp(y + 0.45 * z, -4.6, -2.6) * ramp(y, 10, 8)
+    face, covered = seen(on_face[:, None])
+    face = cv2.GaussianBlur(face[..., 0] + binary_fill_holes(covered) - covered, (0, 0), 1)
+    steps_cm = (np.arange(GRID, dtype=np.float32) + 0.5) * CELL_CM
+    flat = np.dstack(np.meshgrid(steps_cm - SIDE_CM / 2, TOP_CM - steps_cm))
+
+    def field(values: Floats) -> Floats:
+        """Sharp on the face, and smooth past its outline, where a step would tear the picture."""
+        sharp = _filled(*seen(values))
+        soft = cv2.GaussianBlur(sharp, (0, 0), 2)
+        blended: Floats = soft + ramp(face, 0.1, 0.9)[..., None] * (sharp - soft)
+        return blended
+
+    mean = field(np.column_stack([(ict.mean - parted)[:, :2], z]))
+    mean[..., :2] += flat
+    # Hair hides ears too often to draw them from a side view.
+    earless = tris[~ict.on_ears[tris].any(axis=1)]
+    outline = cv2.GaussianBlur(seen(z[:, None], TEXTURE_PX, earless)[1], (0, 0), 5)
+    features = np.maximum(_near(flat, (3.15, 3.6), (2.0, 1.3)), _near(flat, (0, -3.7), (3.3, 1.9)))
+    return Chart(
+        mean,
+        np.array([field(mode) for mode in modes]),
+        np.ones((TEXTURE_PX, TEXTURE_PX, 3), np.float32),
+        ramp(outline, 0.4, 0.65),
+        face,
+        face * _bare(flat),
+        features,
+    )
+
+
+def build_probes(ict: IctHead, skins: Sequence[Floats], rng: np.random.Generator) -> Probes:
+    x, y, z = ict.mean[INNER_FACE].T
+    normals = vertex_normals(ict.mean, ict.opaque_tris)
+    outward = exposed(ict.mean, normals, ict.opaque_tris, np.array([0, 0, 1.0]))[INNER_FACE] > 0.9
+    usable = outward & (z > 5.5) & (y < 8.6) & (y + 0.45 * z > -2.4) & (x >= 0)
+    half = _thinned(ict.mean, np.flatnonzero(usable & (_bare(ict.mean[INNER_FACE]) > 0.5)))
+    mirrored = [np.linalg.norm(ict.mean - p * (-1, 1, 1), axis=1).argmin() for p in ict.mean[half]]
+    chosen = np.union1d(half, mirrored)
+
+    column, row = (ict.uv[chosen] * len(skins[0])).astype(int).T
+    levels = np.log(
+        [
+            cv2.GaussianBlur(side @ LUMA, (0, 0), 3)[row, column] / (cheek_colour(side) @ LUMA)
+            for skin in skins
+            for side in (skin, skin[:, ::-1])
+        ]
+    )
+    variance = (levels - np.median(levels, axis=1, keepdims=True)).var(axis=0)
+    lamps = _sphere(_LAMP_COUNT)
+    lamps = lamps[lamps[:, 2] > -0.5]
+    # The average over several heads has soft edges, as a guess about an unknown head should.
+    shading = np.zeros((len(lamps), len(chosen)), np.float32)
+    tris = ict.tris_within(SKIN)
+    for identity in rng.normal(size=(_SHADING_HEADS // 2, len(ict.identity))):
+        for shape in (ict.shape(identity, {}), ict.shape(-identity, {})):
+            own = vertex_normals(shape, ict.opaque_tris)
+            for index, lamp in enumerate(lamps):
+                free = exposed(shape, own, tris, lamp)[chosen]
+                shading[index] += free * np.maximum(own[chosen] @ lamp, 0) / _SHADING_HEADS
+    return Probes(
+        ict.mean[chosen],
+        kept_modes(ict)[:, chosen],
+        normals[chosen],
+        np.exp(np.median(levels, axis=0)),
+        0.01 / (0.01 + variance),
+        lamps,
+        shading,
+    )
+
+
+def _near(
+    points_cm: Floats, centre_cm: tuple[float, float], radii_cm: tuple[float, float]
+) -> Floats:
+    """1 inside an ellipse and its mirror image, fading out around them."""
+    x = (np.abs(points_cm[..., 0]) - centre_cm[0]) / radii_cm[0]
+    y = (points_cm[..., 1] - centre_cm[1]) / radii_cm[1]
+    return ramp(np.hypot(x, y), 1.3, 0.8).astype(np.float32)
+
+
+def _bare(points_cm: Floats) -> Floats:
+    """0 on the eyes and brows, the lips and the nostrils."""
+    parts = ((3.4, 4.6), (2.7, 2.2)), ((0, -3.5), (3.1, 1.4)), ((0, -1.2), (1.6, 0.5))
+    bare: Floats = 1 - np.max([_near(points_cm, *part) for part in parts], axis=0)
+    return bare
+
+
+def _filled(image: Floats, known: Floats) -> Floats:
+    """Continue a field into its holes and past its rim, as a membrane would."""
+    steps = sparse.eye_array(GRID - 1, GRID, k=1) - sparse.eye_array(GRID - 1, GRID)
+    laplacian = sparse.kronsum(steps.T @ steps, steps.T @ steps, format="csr")
+    values, free = image.reshape(GRID * GRID, -1).copy(), known.ravel() == 0
+    solver = splu(laplacian[free][:, free].tocsc())
+    values[free] = solver.solve(-laplacian[free][:, ~free] @ values[~free])
+    return values.reshape(image.shape)
+
+
+def _thinned(points_cm: Floats, candidates: Indices) -> Indices:
+    kept = [candidates[0]]
+    for index in candidates:
+        if np.linalg.norm(points_cm[kept] - points_cm[index], axis=1).min() > _PROBE_SPACING_CM:
+            kept.append(index)
+    return np.array(kept)
+
+
+def _sphere(count: int) -> Floats:
+    """Evenly spread directions: a Fibonacci lattice."""
+    z = 1 - (2 * np.arange(count) + 1) / count
+    around = np.pi * (3 - np.sqrt(5)) * np.arange(count)
+    return np.column_stack(
+        [np.sqrt(1 - z * z) * np.cos(around), np.sqrt(1 - z * z) * np.sin(around), z]
+    )
