@@ -14,6 +14,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from threading import Event, Thread
+from typing import BinaryIO
 
 import cv2
 import zmq
@@ -151,8 +152,8 @@ def _read_only(picture: Picture) -> Picture:
     return dataclasses.replace(picture, y=y, u=u, v=v)
 
 
-def _watch_supervisor(socket_dir: bytes, stop: Event) -> None:
-    while sys.stdin.buffer.read(1):
+def _watch_supervisor(tie: BinaryIO, socket_dir: bytes, stop: Event) -> None:
+    while tie.read(1):
         stop.set()
     shutil.rmtree(socket_dir, ignore_errors=True)  # the supervisor may have been killed
     os._exit(0)
@@ -168,13 +169,15 @@ def _ignore_stop_signals() -> None:
 
 def main(own: int) -> None:
     _ignore_stop_signals()
-    size = sys.stdin.buffer.readline()
+    # Python aborts at exit if a thread is still reading `sys.stdin` itself.
+    tie = os.fdopen(sys.stdin.fileno(), "rb", closefd=False)
+    size = tie.readline()
     if not size:
         return
-    plan = messages.decode(sys.stdin.buffer.read(int(size)))
+    plan = messages.decode(tie.read(int(size)))
     assert isinstance(plan, Plan)
     stop = Event()
-    watcher = Thread(target=_watch_supervisor, args=(plan.socket_dir, stop), daemon=True)
+    watcher = Thread(target=_watch_supervisor, args=(tie, plan.socket_dir, stop), daemon=True)
     watcher.start()
     cv2.setNumThreads(1)
     folder = Path(os.fsdecode(plan.socket_dir))
