@@ -4,6 +4,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+from browser import ask_chromium
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up import a_face, a_frame, a_shot, drive, flat_picture, started
@@ -127,6 +128,16 @@ def test_sound_stays_in_step(tmp_path, name, codec, start_s, written_as, first):
     assert [f.time for f in decoded(video)] == pytest.approx(np.arange(len(frames)) / 10)
 
 
+PLAYER = """<!doctype html><body><video src="annotated.mp4" preload="auto" onloadeddata="
+  document.body.textContent = JSON.stringify([videoWidth, videoHeight, duration])"></video>"""
+
+
+def test_a_browser_decodes_it(tmp_path):
+    source, picture = source_file(tmp_path / "a.wmv", "wmav2"), flat_picture(321, 239)
+    annotate(tmp_path, [a_frame(i, source, time_s=i / 10, picture=picture) for i in range(20)])
+    assert ask_chromium(tmp_path, PLAYER) == pytest.approx([322, 240, 2], abs=0.05)
+
+
 def test_pictures_that_start_after_the_sound_still_do(tmp_path):
     source = source_file(tmp_path / "late.mkv", "pcm_s16le", first_picture=10)
     video = annotate(tmp_path, [a_frame(i, source, time_s=1 + i / 10) for i in range(20)])
@@ -191,14 +202,16 @@ def test_the_nose_and_the_lamp_point_where_the_convention_says(right, up):
     assert where(rgb, track_color(1)) == pytest.approx((600, 500), abs=80)
 
 
-def test_the_latest_shot_stays_inset_until_its_track_ends():
+def test_the_latest_shot_is_inset_while_its_face_is_in_view():
     overlay, colors = Overlay(), [(200, 30, 160), (20, 120, 40)]
     for color in colors:
         shot = replace(a_shot(), frontal=np.full((16, 16, 3), color, np.uint8))
         drawn(overlay, faces=[a_face(shot=shot)])
-    rgb = drawn(overlay, tracks_ended=[TrackEnd(track=1, first_frame=0, last_frame=1)])
+    assert where(drawn(overlay, time_s=2), colors[1]) is None
+    ends = [TrackEnd(track=1, first_frame=0, last_frame=1)]
+    rgb = drawn(overlay, time_s=3, faces=[a_face()], tracks_ended=ends)
     assert [where(rgb, color) is not None for color in colors] == [False, True]
-    assert where(drawn(overlay), colors[1]) is None
+    assert where(drawn(overlay, time_s=3), colors[1]) is None
 
 
 place, angle = st.floats(-500, 500), st.floats(-180, 180)

@@ -11,9 +11,13 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from typer.testing import CliRunner
 
 from streamrect import weights
+from streamrect.cli import app
 from streamrect.errors import StreamrectError
+from streamrect.stages.detect import Detect
+from streamrect.stages.landmark import Landmark
 from streamrect.weights import Weights, fetch
 
 WHEEL_NAME = "nets-1.0-cp311-cp311-manylinux_2_28_x86_64.whl"
@@ -205,3 +209,17 @@ def test_a_password_in_the_index_url_is_used_and_never_shown(
         said = "".join(traceback.format_exception(error))
     assert A.state() == ("missing" if fault else "ready")
     assert "hunter" not in said + caplog.text + "".join(capsys.readouterr())
+
+
+def test_the_models_command_lists_and_fetches_what_installed_stages_use(cache, monkeypatch):
+    monkeypatch.setattr(Detect, "weights", (A,))
+    monkeypatch.setattr(Landmark, "weights", (A, B))
+
+    def states(*arguments):
+        output = CliRunner().invoke(app, ["models", *arguments], catch_exceptions=False).stdout
+        assert str(cache) in output
+        rows = [line.split() for line in output.splitlines() if line]
+        return [row[1] for row in rows if row[0] in {"a.tflite", "b.tflite", "head.npz"}]
+
+    assert states() == ["missing", "missing", "ready"]
+    assert states("--fetch") == ["ready", "ready", "ready"]

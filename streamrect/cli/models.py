@@ -1,6 +1,5 @@
 """`streamrect models`: list the model files, and fetch those that are not here yet."""
 
-from importlib.metadata import entry_points
 from typing import Annotated
 
 import typer
@@ -16,18 +15,17 @@ def models(
     from rich.filesize import decimal
     from rich.table import Table
 
+    from streamrect.engine.registry import installed, load_stage
     from streamrect.storage import SHIPPED
-    from streamrect.weights import Weights, fetch, weights_folder
+    from streamrect.weights import fetch, weights_folder
 
-    users: dict[Weights, list[str]] = {}
-    for entry in entry_points(group="streamrect.stages"):
-        for weights in entry.load().weights:
-            users.setdefault(weights, []).append(entry.name)
+    stages = (load_stage(entry.value) for entry in installed().values())
+    used = dict.fromkeys(weights for stage in stages for weights in stage.weights)
     if prefetch:
-        fetch(users)
+        fetch(used)
 
     table = Table("Model", "State", "Size", "From", box=None, pad_edge=False)
-    for weights in users:
+    for weights in used:
         path, state = weights.path(), weights.state()
         size = decimal(path.stat().st_size) if state == "ready" else ""
         table.add_row(path.name, state, size, weights.credit or weights.wheel)
@@ -37,5 +35,5 @@ def models(
     console = Console(markup=False, highlight=False)
     console.print(table)
     console.print(f"\nDownloaded models are kept in {weights_folder()}", soft_wrap=True)
-    if any(weights.state() != "ready" for weights in users):
+    if any(weights.state() != "ready" for weights in used):
         console.print("The first run fetches what it needs. To do that now, add --fetch.")

@@ -20,7 +20,7 @@ import numpy as np
 from streamrect.arrays import Floats
 
 _REST, _GLIDE, _TURN, _JERK, _JUMP, _LANDING, _OUTLIER = _MODES = range(7)
-"""A landing is the sample after a jump. It keeps a jump apart from an outlier until it is judged."""
+"""A landing is the sample after a jump, which tells whether it was an outlier instead."""
 _SPEED, _NOW = 0, 1
 """The state's first rows. Those after them are earlier positions, the newest first."""
 _AXES = 3
@@ -29,6 +29,8 @@ _WILD = 25.0
 """The size of a jump or an outlier, along each axis."""
 _WILD_SPEED = 150.0
 _OUTLIER_VARIANCE = np.where(np.array(_MODES) == _OUTLIER, _WILD**2, 0)
+_LASTS_S = np.array([20.0, 1.0, 1.0])
+"""How long a rest, a glide and a turn tend to last."""
 _JUMP_CHANCE, _OUTLIER_CHANCE = 1e-4, 1e-2
 _MIN_CONFIDENCE = 0.02
 _NEVER_ZERO = 1e-200
@@ -46,9 +48,6 @@ class Dynamics:
     """Of the speed, in ordinary motion."""
     jerk_drift: float
     """Of the speed, in a sudden start or stop."""
-    rest_s: float
-    """How long a rest tends to last."""
-    motion_s: float
     min_noise: float
     """Errors that last several frames hide from the noise gauge, so it never reads below this."""
     max_noise: float
@@ -183,8 +182,7 @@ def _step(dynamics: Dynamics, rows: int, interval_s: float) -> _Step:
     spread[_JUMP, :2] = np.diag([_WILD_SPEED**2, _WILD**2])
 
     # A mode that ends gives way to any short of a jump. Those after a turn last one sample.
-    lasts_s = np.array([dynamics.rest_s, dynamics.motion_s, dynamics.motion_s])
-    stays = np.append(np.exp(-interval_s / lasts_s), (0, 0, 0, 0))
+    stays = np.append(np.exp(-interval_s / _LASTS_S), (0, 0, 0, 0))
     switch = np.diag(stays)
     switch[:_JUMP] += (1 - stays) / _JUMP
     switch *= 1 - _JUMP_CHANCE - _OUTLIER_CHANCE

@@ -46,15 +46,11 @@ class Smoother(ABC, Generic[EstimateT]):
 
 class PoseSmoother(Smoother[Pose]):
     dynamics = Dynamics(
-        rest_drift=0.1,
-        glide_drift=10.0,
+        rest_drift=0.03,
+        glide_drift=20.0,
         turn_drift=60.0,
         jerk_drift=700.0,
-        rest_s=10.0,
-        motion_s=1.0,
-        jump_chance=1e-4,
-        outlier_chance=1e-2,
-        min_noise=0.3,
+        min_noise=0.45,
         max_noise=2.0,
     )
 
@@ -81,15 +77,11 @@ class LightSmoother(Smoother[Light]):
     """Direction times strength, so that the direction of nearly flat light counts for little."""
 
     dynamics = Dynamics(
-        rest_drift=0.2,
+        rest_drift=0.1,
         glide_drift=10.0,
         turn_drift=60.0,
         jerk_drift=400.0,
-        rest_s=20.0,
-        motion_s=1.0,
-        jump_chance=1e-3,
-        outlier_chance=1e-2,
-        min_noise=0.8,
+        min_noise=1.5,
         max_noise=6.0,
     )
 

@@ -15,6 +15,9 @@ from streamrect.picture import ColorMatrix
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _UNTRACKED: Color = (236, 236, 240)
 
+_LINGER_S = 0.5
+"""An inset outlasts its face by this long, so that a missed frame does not shift the row."""
+
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])[:, None]
 _BRACKETS = _CORNERS + (1 - 2 * _CORNERS) * np.array([[0.2, 0], [0, 0], [0, 0.2]])
 """The four corner marks of a unit box."""
@@ -27,6 +30,7 @@ class Overlay:
     def __init__(self, *, insets: bool = True) -> None:
         self._shows_insets = insets
         self._insets: dict[int, Sprite] = {}
+        self._seen_s: dict[int, float] = {}
 
     def draw(self, frame: Frame) -> Canvas:
         canvas = Canvas(frame.picture)
@@ -44,16 +48,20 @@ class Overlay:
         """One row along the bottom, oldest track first, for as many as fit."""
         side_px = even(max(min(canvas.width, canvas.height) / 5, 32))
         gap_px = even(6 * unit_px)
-        shots = [(face.track, face.shot) for face in frame.faces if face.shot]
-        for track, shot in shots:
-            self._insets[track] = _inset(shot.frontal, track, side_px, unit_px, canvas.matrix)
+        for face in frame.faces:
+            self._seen_s[face.track] = frame.time_s
+            if face.shot:
+                inset = _inset(face.shot.frontal, face.track, side_px, unit_px, canvas.matrix)
+                self._insets[face.track] = inset
+        in_view = sorted(t for t in self._insets if frame.time_s - self._seen_s[t] <= _LINGER_S)
         places = range(gap_px, canvas.width - side_px, side_px + gap_px)
         top = canvas.height - side_px - gap_px
-        for left, track in zip(places, sorted(self._insets), strict=False):
+        for left, track in zip(places, in_view, strict=False):
             canvas.paste(self._insets[track], (left, top))
             canvas.paste(_tag(track, even(15 * unit_px), canvas.matrix), (left, top))
         for end in frame.tracks_ended:
             self._insets.pop(end.track, None)
+            self._seen_s.pop(end.track, None)
 
 
 def _draw_face(canvas: Canvas, face: Face, unit_px: float) -> None:

@@ -13,6 +13,7 @@ from streamrect.outputs.soundtrack import Soundtrack
 
 _TICKS_PER_S = 90_000
 _TIME_BASE = Fraction(1, _TICKS_PER_S)
+_MP4_OPTIONS = {"movflags": "faststart", "movie_timescale": str(_TICKS_PER_S)}
 _MATRIX_CODES = {"bt709": 1, "bt601": 6, "bt2020": 9}
 """From ITU-T H.273."""
 _START_SLACK_S = 0.1
@@ -35,9 +36,8 @@ class VideoWriter:
     ) -> None:
         self._files = ExitStack()
         # FFmpeg would read a relative name with a colon in it as a protocol.
-        self._output = self._files.enter_context(
-            av.open(path.absolute(), "w", "mp4", options={"movflags": "faststart"})
-        )
+        self._output = av.open(path.absolute(), "w", "mp4", options=_MP4_OPTIONS)
+        self._files.enter_context(self._output)
         # Without B-frames, packets come in the order shown, and each can end where the next begins.
         options = {"preset": preset, "crf": str(crf), "bf": "0"}
         self._stream = self._output.add_stream("libx264", options=options, time_base=_TIME_BASE)

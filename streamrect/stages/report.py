@@ -19,7 +19,7 @@ class ReportOptions(Options, frozen=True, kw_only=True):
     """Beyond this many, the longest are shown. A face in a still counts as a track."""
     max_shots: Annotated[int, Meta(ge=3)] = 4
     """For each track, besides its final shot."""
-    max_plotted_frames: Annotated[int, Meta(ge=3)] = 400
+    max_plotted_frames: Annotated[int, Meta(ge=3)] = 500
     """For each track."""
 
 
