@@ -8,7 +8,7 @@ from pathlib import Path
 import zmq
 
 Socket = zmq.Socket[bytes]
-SUPERVISOR = "supervisor"
+SUPERVISOR = "up"  # short, since a socket's whole path must fit in about 100 bytes
 
 
 def bind_inbox(context: zmq.Context[Socket], folder: Path, name: int | str) -> Socket:

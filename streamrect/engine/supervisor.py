@@ -64,7 +64,8 @@ def run_graph(
         try:
             inbox = sockets.bind_inbox(context, socket_dir, sockets.SUPERVISOR)
         except zmq.ZMQError as error:
-            raise StreamrectError(f"cannot make a socket; set TMPDIR elsewhere: {error}") from None
+            where = f"{socket_dir.parent}: {zmq.strerror(error.errno or 0)}"
+            raise StreamrectError(f"cannot make a socket in {where}; set TMPDIR") from None
 
         pool_fds = []
         for _ in graph.workers():

@@ -163,8 +163,11 @@ def _open_video(path: Path, threads: int) -> tuple[InputContainer, av.VideoStrea
     try:
         container = open_media(path)
     except av.FFmpegError as error:
-        unreachable = isinstance(error, PermissionError | FileNotFoundError)
-        reason = error.strerror if unreachable else "not a video or picture that can be read"
+        reason = "not a video or picture that can be read"
+        if isinstance(error, PermissionError):
+            reason = "permission denied"
+        elif isinstance(error, FileNotFoundError):
+            reason = "it has gone, or its name is not UTF-8"
         raise StreamrectError(f"{path}: {reason}") from None
     stream = container.streams.best("video")
     if (

@@ -1,12 +1,15 @@
 """The `source` stage: video files, pictures and folders of them."""
 
 import math
+import os
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
+from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
+import av
 from msgspec import Meta
 
 from streamrect.errors import StreamrectError
@@ -41,33 +44,46 @@ class AvSource(Source[SourceOptions]):
 
     def start(self) -> None:
         # A file's size stands for the work in it, which saves opening them all beforehand.
-        self._sizes = {s.name: Path(s.name).stat().st_size for s in self.context.sources}
+        self._total_bytes = sum(map(_size_bytes, self.context.sources))
         self._finished_bytes = 0
-        self._read_bytes = 0.0
-        self._total_bytes = max(sum(self._sizes.values()), 1)
+        self._current_bytes = 0.0
 
     def read(self, source: SourceInfo) -> Generator[Frame, None, None]:
-        options, size_bytes = self.options, self._sizes[source.name]
+        size_bytes = _size_bytes(source)
         try:
-            threads = 1 if source.kind == "still" else options.threads
-            with VideoFile(Path(source.name), threads) as file:
-                span_s = min(file.duration_s, options.end_s) - options.start_s
-                pictures = to_pictures(_frames(file, source, options), file.pixel_aspect)
-                skipped = 0
-                for count, (picture, time_s) in enumerate(pictures):
-                    if count == 0 and options.start_s:
-                        skipped = file.frames_before(time_s)
-                    share = min(max(time_s - options.start_s, 0) / span_s, 1) if span_s > 0 else 0
-                    self._read_bytes = self._finished_bytes + share * size_bytes
-                    index = skipped + count
-                    yield Frame(source=source.name, index=index, time_s=time_s, picture=picture)
-                file.check_whole()
+            for frame, share in _read(source, self.options):
+                self._current_bytes = share * size_bytes
+                yield frame
+        except av.FFmpegError as error:
+            raise StreamrectError(f"{source.name}: cannot be converted: {error.strerror}") from None
         finally:
             self._finished_bytes += size_bytes
-            self._read_bytes = self._finished_bytes
+            self._current_bytes = 0
 
     def progress(self) -> float:
-        return self._read_bytes / self._total_bytes
+        return min((self._finished_bytes + self._current_bytes) / max(self._total_bytes, 1), 1)
+
+
+def _read(source: SourceInfo, options: SourceOptions) -> Iterator[tuple[Frame, float]]:
+    """Yield each frame with the share of the file that it completes."""
+    still = source.kind == "still"
+    with VideoFile(Path(source.name), 1 if still else options.threads) as file:
+        # FFmpeg reads a picture's print resolution as the shape of its pixels. No viewer does.
+        pixel_aspect = Fraction(1) if still else file.pixel_aspect
+        pictures = to_pictures(_frames(file, source, options), pixel_aspect)
+        span_s = min(file.duration_s, options.end_s) - options.start_s
+        skipped = 0
+        for count, (picture, time_s) in enumerate(pictures):
+            if count == 0 and options.start_s:
+                skipped = file.frames_before(time_s)
+            frame = Frame(source=source.name, index=skipped + count, time_s=time_s, picture=picture)
+            yield frame, min(max(time_s - options.start_s, 0) / span_s, 1) if span_s > 0 else 0
+        file.check_whole()
+
+
+def _size_bytes(source: SourceInfo) -> int:
+    path = Path(source.name)
+    return path.stat().st_size if path.exists() else 0
 
 
 def _frames(file: VideoFile, source: SourceInfo, options: SourceOptions) -> Iterator[Timed]:
@@ -82,7 +98,8 @@ def _identify(path: Path) -> SourceInfo:
     if not still and path.suffix.lower() not in VIDEO_SUFFIXES:
         with suppress(StreamrectError), VideoFile(path) as file:  # reported when it is read
             still = file.is_still()
-    return SourceInfo(name=str(path), kind="still" if still else "video")
+    name = os.fsencode(path).decode(errors="backslashreplace")  # messages and records are UTF-8
+    return SourceInfo(name=name, kind="still" if still else "video")
 
 
 def _check_any_readable(sources: Sequence[SourceInfo], options: SourceOptions) -> None:
