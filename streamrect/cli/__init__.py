@@ -5,6 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from streamrect.cli import train
 from streamrect.cli.models import models
 from streamrect.cli.plugins import plugins
 from streamrect.cli.run import run
@@ -14,6 +15,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command()(run)
 app.command()(plugins)
 app.command()(models)
+app.add_typer(train.app, name="train")
 
 
 @app.callback(invoke_without_command=True)
