@@ -102,7 +102,7 @@ def test_a_run_makes_a_new_folder_and_says_what_it_did_and_where(call):
     status, out, err = call(*RUN, "clip.mp4", "--start", "1", "--duration", "0:02")
     (log,) = Path("runs").glob("*/log")
     assert (status, err) == (0, "")
-    assert re.fullmatch(rf"50 frames, 50 lines, 1 instance in .* frames/s\)\n  {log}\n", out)
+    assert re.fullmatch(rf"50 frames, 1 instance, 50 lines in .* frames/s\)\n  {log}\n", out)
     assert [(line["index"], line["last"]) for line in read_log(log)] == [
         (index, index == 74) for index in range(25, 75)
     ]
@@ -181,7 +181,7 @@ def test_a_signal_to_the_whole_group_flushes_every_stage(start, number):
     status, out, err = finish(process)
     lines = read_log(Path("out/log"))
     assert (status, err) == (1, "streamrect: stopped early; the output is whole up to there\n")
-    assert out.startswith(f"{len(lines)} frames, {len(lines)} lines")
+    assert out.startswith(f"{len(lines)} frames, 1 instance, {len(lines)} lines")
     assert [line["last"] for line in lines] == [False] * (len(lines) - 1) + [True]
 
 

@@ -129,6 +129,17 @@ def test_a_need_must_be_met_on_every_way_in(graph):
         graph(text)
 
 
+def test_counts_add_up_over_sources_but_not_along_a_chain(graph):
+    text = """
+        default_graph = false
+        left.use = "probes:Patterns"
+        right.use = "probes:Patterns"
+        both = {use = "probes:Step", after = ["left", "right"]}
+    """
+    counts = {"left": {"faces": 2}, "right": {"faces": 3}, "both": {"faces": 5, "shots": 1}}
+    assert graph(text).totals(counts) == {"faces": 5, "shots": 1}
+
+
 def test_a_config_that_cannot_be_read_is_named(graph, tmp_path):
     with pytest.raises(UsageError, match=r"config\.toml is not TOML.*line 1"):
         graph("[detect\n")

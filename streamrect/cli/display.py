@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Self
 
@@ -51,12 +52,8 @@ class Display:
             print(line, file=sys.stderr)
 
 
-def summary(status: Status, elapsed_s: float) -> str:
-    """Stages that count the same thing see the same frames, so their counts are not added."""
-    totals = {"frames": status.frames}
-    for _, counts in sorted(status.counts.items()):
-        for name, count in counts.items():
-            totals[name] = max(count, totals.get(name, 0))
+def summary(status: Status, counts: Mapping[str, int], elapsed_s: float) -> str:
+    totals = {"frames": status.frames, **counts}
     parts = (f"{n:,} {name.removesuffix('s') if n == 1 else name}" for name, n in totals.items())
     line = f"{', '.join(parts)} in {elapsed_s:.1f} s ({status.frames / elapsed_s:,.0f} frames/s)"
     failed = len(status.problems)

@@ -95,7 +95,7 @@ def run(
 
     with _stop_on_signals() as stop, Display() as display:
         status = run_graph(graph, sources, out, stop=stop, on_status=display.show, verbose=verbose)
-    print(summary(status, time.monotonic() - started_s))
+    print(summary(status, graph.totals(status.counts), time.monotonic() - started_s))
     for path in (out / name for name in outputs):
         if path.exists():
             print(f"  {path}{'/' if path.is_dir() else ''}")

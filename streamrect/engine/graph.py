@@ -1,6 +1,6 @@
 """From a config to a graph that is checked whole, with each stage placed in a worker."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
@@ -53,6 +53,17 @@ class Graph(Struct, frozen=True, kw_only=True):
 
     def outputs(self) -> list[str]:
         return [name for node in self.nodes for name in node.stage_class().outputs]
+
+    def totals(self, counts: Mapping[str, Mapping[str, int]]) -> dict[str, int]:
+        """Add up the stages' counts. Of two that count the same in one source, the first holds."""
+        totals: Counter[str] = Counter()
+        counted: defaultdict[str, set[str]] = defaultdict(set)
+        for node in self.nodes:
+            for name, count in counts[node.name].items():
+                if counted[name].isdisjoint(node.origins):
+                    counted[name].update(node.origins)
+                    totals[name] += count
+        return dict(totals)
 
 
 class _Wiring(Struct, frozen=True, kw_only=True):
