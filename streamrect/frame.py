@@ -19,9 +19,11 @@ class Detection(Struct, frozen=True):
 
 class Landmarks(Struct, frozen=True, eq=False):
     scheme: str
-    """Names the points' order, such as "mesh468"."""
+    """Names the points' order: "mesh468" or "ibug68"."""
     points_px: Floats
-    """(n, 3): x, y, and depth toward the camera on the same scale."""
+    """A row for each: x, y and, in "mesh468", depth toward the camera on the same scale."""
+    carried: bool = False
+    """Moved rigidly from an earlier frame, so lips and lids may be a moment out of date."""
 
 
 class Pose(Struct, frozen=True):
@@ -55,6 +57,8 @@ class HeadFit(Struct, frozen=True, eq=False):
     origin_px: tuple[float, float]
     identity: Floats
     expression: Floats
+    misfit_cm: float = 0.0
+    """How far the landmarks are from any head. It grows when they miss the face."""
 
 
 class Shot(Struct, frozen=True, eq=False):

@@ -77,14 +77,14 @@ class Picture:
         return luma if self.full_range else cv2.LUT(luma, _TO_FULL_RANGE)
 
     def _rgb(self, y: Pixels, u: Pixels, v: Pixels) -> Pixels:
-        return cv2.transform(cv2.merge((y, u, v)), _yuv_to_rgb(self.matrix, self.full_range))
+        return cv2.transform(cv2.merge((y, u, v)), yuv_to_rgb(self.matrix, self.full_range))
 
 
 _TO_FULL_RANGE = np.clip((np.arange(256) - 16) * 255 / 219, 0, 255).round().astype(np.uint8)
 
 
 @cache
-def _yuv_to_rgb(matrix: ColorMatrix, full_range: bool) -> Floats:
+def yuv_to_rgb(matrix: ColorMatrix, full_range: bool) -> Floats:
     red, blue = _RED_AND_BLUE_IN_LUMA[matrix]
     green = 1 - red - blue
     mix = np.array(

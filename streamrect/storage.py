@@ -1,5 +1,6 @@
 """Models on disk: named arrays with a kind and a version. Loading one never runs code."""
 
+import io
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,16 +10,15 @@ import numpy as np
 
 from streamrect.arrays import Floats
 from streamrect.errors import UsageError
+from streamrect.files import write_atomically
 
 SHIPPED = Path(__file__).parent / "data"
 
 
 def save_arrays(path: Path, kind: str, version: int, arrays: Mapping[str, Any]) -> None:
-    """Write the file whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        np.savez_compressed(file, kind=kind, version=version, **arrays)
-    partial.replace(path)
+    content = io.BytesIO()
+    np.savez_compressed(content, kind=kind, version=version, **arrays)
+    write_atomically(path, content.getvalue())
 
 
 def load_arrays(path: Path, kind: str, version: int) -> dict[str, Floats]:

@@ -13,8 +13,8 @@ _LOG = np.log(np.arange(256, dtype=np.float32) + 12)
 def thumbnail(picture: Picture) -> Pixels:
     zoom = (_THUMBNAIL_AREA_PX / (picture.width * picture.height)) ** 0.5
     width, height = (max(round(side * zoom), 2) for side in (picture.width, picture.height))
-    # Sixteen samples a pixel quiet the noise, without reading the whole picture.
-    sparse = cv2.resize(picture.y, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
+    # Four samples a pixel quiet the noise, without reading the whole picture.
+    sparse = cv2.resize(picture.y, (2 * width, 2 * height), interpolation=cv2.INTER_NEAREST)
     return cv2.resize(sparse, (width, height), interpolation=cv2.INTER_AREA)
 
 

@@ -71,9 +71,15 @@ def hidden_cm(depth_cm: Floats, toward: Floats) -> Floats:
 
 
 def spread(values: Floats, weights: Floats, cells: float) -> Floats:
-    """A weighted blur: fills the gaps of a field from what is known near them."""
+    """A weighted blur, which carries known values a little way into the gaps and then fades."""
     total, share = (cv2.GaussianBlur(a, (0, 0), cells) for a in (weigh(values, weights), weights))
-    return weigh(total, 1 / (share + 1e-6))
+    return weigh(total, 1 / np.maximum(share, 0.15))
+
+
+def sample(image: Floats, at_px: Floats) -> Floats:
+    """The image at a field of continuous positions."""
+    x, y = cv2.split(at_px - np.float32(0.5))
+    return cv2.remap(image, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
 def weigh(values: Floats, weights: Floats) -> Floats:

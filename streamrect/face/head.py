@@ -15,7 +15,7 @@ from streamrect.face.scheme import Scheme
 from streamrect.storage import SHIPPED, load_arrays, save_arrays
 
 _KIND, _VERSION = "head", 1
-_HALF_PRECISION = {"modes", "mean_face", "shading", "silhouette", "face", "skin", "features"}
+_HALF_PRECISION = {"modes", "mean_face", "silhouette", "face", "skin", "features"}
 
 
 @dataclass(frozen=True, eq=False)

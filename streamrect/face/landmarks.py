@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from streamrect.arrays import Floats, Pixels
+from streamrect.arrays import Floats
 from streamrect.face.boxes import Crop, box_around, centre, transform
 from streamrect.face.tone import lifted
 from streamrect.frame import Detection
@@ -16,6 +16,7 @@ from streamrect.picture import Picture
 SCHEME = "mesh468"
 INPUT_PX = 192
 CROP_PER_FACE = 1.5
+SETTLED_DRIFT = 0.06
 
 _HOPELESS_LOGIT = -10
 _EYE_CORNERS, _BROW_AND_CHIN = (33, 263), (10, 152)
@@ -29,8 +30,10 @@ class Sighting:
     presence_logit: float
     crop: Crop
     """Where to look next: upright and centred on these points."""
-    rgb: Pixels
-    """What the network was shown."""
+    drift: float
+    """How far that is from where it looked, in crop sides. Points are good only if it is small."""
+    carried: bool = False
+    """Moved here by optical flow from an earlier answer."""
 
     @property
     def score(self) -> float:
@@ -62,7 +65,8 @@ def locate(network: Network, picture: Picture, crop: Crop) -> Sighting:
     points = answer.reshape(-1, 3)
     points[:, :2] = transform(cv2.invertAffineTransform(to_input), points[:, :2])
     points[:, 2] *= -crop.side_px / INPUT_PX
-    return Sighting(points, float(presence.item()), crop_around(points), rgb)
+    found = crop_around(points)
+    return Sighting(points, float(presence.item()), found, _drift(crop, found))
 
 
 def settle(network: Network, picture: Picture, crop: Crop) -> Sighting:
@@ -74,8 +78,8 @@ def settle(network: Network, picture: Picture, crop: Crop) -> Sighting:
 
 
 def follow(network: Network, picture: Picture, crop: Crop) -> Sighting:
-    """Locate from the crop that the last frame gave. Only a sudden move needs a second pass."""
-    return _repeat(network, picture, crop, passes=2, tolerance=0.06)
+    """Locate from the crop that the last frame gave. Only a sudden move needs more passes."""
+    return _repeat(network, picture, crop, passes=3, tolerance=SETTLED_DRIFT)
 
 
 def _repeat(
@@ -83,10 +87,9 @@ def _repeat(
 ) -> Sighting:
     sighting = locate(network, picture, crop)
     for _ in range(passes - 1):
-        if sighting.presence_logit < _HOPELESS_LOGIT or _drift(crop, sighting.crop) < tolerance:
+        if sighting.presence_logit < _HOPELESS_LOGIT or sighting.drift < tolerance:
             break
-        crop = sighting.crop
-        sighting = locate(network, picture, crop)
+        sighting = locate(network, picture, sighting.crop)
     return sighting
 
 

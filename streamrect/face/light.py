@@ -7,7 +7,6 @@ model is linear given a direction, so every direction is tried at once.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -24,9 +23,11 @@ from streamrect.picture import Picture
 _CROP_PX = 64
 _CROP_CM = 19.0
 _LEAST_PROBES = 20
-_INDEPENDENT_PROBES = 40
+_INDEPENDENT_PROBES = 30
 """Neighbouring probes err together, so hundreds of them carry about this much evidence."""
-_OUTLIER = 0.25
+_PASSES = 2
+_NOISE = 0.03
+_OUTLIER = 0.35
 """The relative error at which a probe counts half: hair, a hand, a glint."""
 
 
@@ -39,16 +40,16 @@ class Probes:
     normals: Floats
     albedo: Floats
     """Relative to the cheeks."""
+    markings: Floats
+    """(modes, probes): how log albedo varies between people, as with a beard or a fringe."""
     trust: Floats
-    """Lower where people differ more, as under a beard or a fringe."""
+    """Lower where people differ in ways that the markings miss."""
     lamps: Floats
     """(lamps, 3): directions in the head's axes."""
     shading: Floats
-    """(lamps, probes), from 0 to 1."""
-
-    @cached_property
-    def shading_squared(self) -> Floats:
-        return self.shading**2
+    """(lamps, patterns): each lamp's shading, as a mix of the patterns."""
+    patterns: Floats
+    """(patterns, probes)."""
 
 
 def estimate_light(probes: Probes, head: HeadFit, picture: Picture) -> Light | None:
@@ -61,16 +62,16 @@ def estimate_light(probes: Probes, head: HeadFit, picture: Picture) -> Light | N
     # A lamp behind the head lights nothing that the camera sees.
     behind = ramp(probes.lamps @ head.rotation[2].astype(np.float32), -0.1, -0.5)
 
-    trust = weights
-    for _ in range(3):
-        ambient, lamp, error = _fit_every_lamp(probes, levels, trust)
+    trust, unknowns = weights, probes.markings
+    for _ in range(_PASSES):
+        ambient, lamp, error = _fit_every_lamp(probes, levels, trust, unknowns)
         cost = _INDEPENDENT_PROBES / 2 * np.log(error) + 6 * behind
         belief = np.exp(cost.min() - cost)
         belief /= belief.sum()
-        expected = belief @ ambient + (belief * lamp) @ probes.shading
+        expected = belief @ ambient + (belief * lamp) @ probes.shading @ probes.patterns
         # Errors of albedo scale with the light that falls on them.
-        scale = 0.5 * (np.maximum(expected, 0) + 1)
-        trust = weights / (scale**2 + ((levels - expected) / _OUTLIER) ** 2)
+        trust = weights / (0.25 * (expected + 1) ** 2 + ((levels - expected) / _OUTLIER) ** 2)
+        unknowns = probes.markings * expected
 
     toward = head.rotation @ (belief @ probes.lamps)
     strength = float(belief @ lamp / (belief @ lamp + belief @ ambient))
@@ -94,15 +95,26 @@ def _sample(probes: Probes, head: HeadFit, picture: Picture) -> tuple[Floats, Fl
     return to_linear(pixels)[0] + 1e-5, probes.trust * facing * (usable & lit)
 
 
-def _fit_every_lamp(probes: Probes, levels: Floats, trust: Floats) -> tuple[Floats, ...]:
-    """Weighted least squares for each direction: ambient, lamp and mean squared error."""
-    trust = trust / trust.sum()
-    level, level_squared = trust @ levels, trust @ levels**2
-    shade, shade_squared = probes.shading @ trust, probes.shading_squared @ trust + 1e-4
-    both = probes.shading @ (trust * levels)
-    free = (both - shade * level) / (shade_squared - shade**2)
+def _fit_every_lamp(
+    probes: Probes, levels: Floats, trust: Floats, unknowns: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Least squares for each direction: ambient, lamp and mean squared error.
+
+    Any standard normal amount of each unknown pattern may be in the levels too. Taking those out
+    of every inner product (Woodbury's identity) keeps a beard from reading as a lamp overhead.
+    """
+    rows = np.vstack([unknowns, np.ones_like(levels), levels, probes.patterns])
+    inner = ((rows * (trust / trust.sum())) @ rows.T).astype(float)
+    count = len(unknowns)
+    own, cross = inner[:count, :count] + _NOISE**2 * np.eye(count), inner[:count, count:]
+    inner = inner[count:, count:] - cross.T @ cv2.solve(own, cross, flags=cv2.DECOMP_CHOLESKY)[1]
+    (one, level), (_, level_squared) = inner[:2, :2].tolist()
+    products = probes.shading @ inner[2:].astype(np.float32)
+    shade, both = products[:, 0], products[:, 1]
+    shade_squared = np.einsum("ij,ij->i", products[:, 2:], probes.shading) + 1e-4
+
+    free = (both * one - shade * level) / (shade_squared * one - shade**2)
     # Neither light can be negative.
-    ambient = np.maximum(level - np.maximum(free, 0) * shade, 0)
+    ambient = np.maximum(level - np.maximum(free, 0) * shade, 0) / one
     lamp = np.maximum(both - ambient * shade, 0) / shade_squared
-    error = level_squared - ambient * level - lamp * both
-    return ambient, lamp, np.maximum(error, 1e-4)
+    return ambient, lamp, np.maximum(level_squared - ambient * level - lamp * both, 1e-4)

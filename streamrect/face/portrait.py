@@ -12,7 +12,6 @@ from streamrect.face import rotation
 from streamrect.face.boxes import Crop, transform
 from streamrect.face.fusion import fuse
 from streamrect.face.head import HeadModel
-from streamrect.face.pose import off_axis_deg
 from streamrect.face.quality import Quality
 from streamrect.face.scheme import Y_UP, morph, project
 from streamrect.face.templates import Template, marks_of
@@ -23,8 +22,9 @@ from streamrect.picture import Picture
 
 _CAPTURE_CM = 30.0
 _CAPTURE_PX = 256
-_SURROUND_WITHIN_DEG = 22.0
 _YAW_BINS_DEG = (-28, -10, 10, 28)
+_SELECTIVITY = 6
+"""The power of its quality that a view counts by."""
 _BETTER_BY = 1.04
 _WORTH_FUSING = 0.5
 """A view with less than this share of the lead's quality would only spoil it."""
@@ -89,16 +89,13 @@ class Portrait:
         least = _WORTH_FUSING * lead.quality.score
         others = (view for view in self._views.values() if view is not lead)
         views = [lead, *(view for view in others if view.quality.score >= least)]
-        frontal = off_axis_deg(lead.capture.head) <= _SURROUND_WITHIN_DEG
-        merits = [view.quality.score + 1e-6 for view in views]
-        fused = fuse(self._model.chart, [self._unwarped(view) for view in views], merits, frontal)
+        merits = np.array([view.quality.score for view in views])
+        merits = (merits / merits.max()) ** _SELECTIVITY
+        fused = fuse(self._model.chart, [self._unwarped(view) for view in views], merits)
 
-        column, row = cv2.split(charts.invert(self._layout_px(lead), self._template.side_px))
-        zoom = charts.TEXTURE_PX / charts.GRID
-        colour = _sample(to_pixels(fused.colour), column * zoom, row * zoom, cv2.INTER_CUBIC)
-        mask = cv2.convertScaleAbs(
-            _sample(fused.observed, column, row, cv2.INTER_LINEAR), alpha=255
-        )
+        cells = charts.invert(self._layout_px(views, merits), self._template.side_px)
+        colour = charts.sample(to_pixels(fused.colour), cells * (charts.TEXTURE_PX // charts.GRID))
+        mask = charts.sample(cv2.convertScaleAbs(fused.observed, alpha=255), cells)
         quality = self._fused_quality(lead, fused.observed)
         return Shot(colour, lead.aligned, mask, self._template.name, quality.score, quality.reasons)
 
@@ -107,13 +104,21 @@ class Portrait:
             view.unwarped = unwarp(self._model.chart, self._model.scheme(view.scheme), view.capture)
         return view.unwarped
 
-    def _layout_px(self, lead: View) -> Floats:
-        """Where each cell of the chart lands in the template, for this person seen from the front."""
-        head, unwarped, chart = lead.capture.head, self._unwarped(lead), self._model.chart
-        # From the side, the landmarks' misses say more about the network than about the face.
-        trust = float(np.interp(off_axis_deg(head), (15, 45), (1, 0)))
+    def _layout_px(self, views: list[View], merits: Floats) -> Floats:
+        """Where each cell lands in the template, for this person seen from the front."""
+        lead, chart = views[0], self._model.chart
+        unwarped = self._unwarped(lead)
+        # From the side, the landmarks' misses say more about the network than about the face,
+        # and what all the views agree on is the better guess.
+        trust = float(np.interp(unwarped.turn_deg, (15, 40), (1, 0)))
+        shares = (1 - trust) * merits / merits.sum()
+        shares[0] += trust
+        heads = [view.capture.head for view in views]
+        identity = shares @ np.array([head.identity for head in heads])
+        expression = shares @ np.array([head.expression for head in heads])
+        head = replace(heads[0], identity=identity, expression=expression)
         surface = morph(chart.mean, chart.modes, head.identity, head.expression)[..., :2]
-        points = self._model.scheme(lead.scheme).shape(head.identity, head.expression)[:, :2]
+        points = self._model.scheme(lead.scheme).expected_cm(head, np.array([0, 0, 1]))[:, :2]
         points = (points + trust * unwarped.points_nudge_cm) * Y_UP[:2]
         to_output = self._template.to_output(marks_of(self._template, lead.scheme, points))
         return transform(to_output, (surface + trust * unwarped.nudge_cm) * Y_UP[:2])
@@ -133,7 +138,3 @@ class Portrait:
 def _bin(head: HeadFit) -> int:
     yaw_deg, _ = rotation.direction_angles(head.rotation[2])
     return sum(yaw_deg > edge for edge in _YAW_BINS_DEG)
-
-
-def _sample(image: Floats, x: Floats, y: Floats, interpolation: int) -> Floats:
-    return cv2.remap(image, x - 0.5, y - 0.5, interpolation, borderMode=cv2.BORDER_REPLICATE)

@@ -25,11 +25,11 @@ class ShapeMemory:
         return replace(head, identity=np.asarray(self._total / self._weight, np.float32))
 
 
-def pose_of(head: HeadFit, misfit_cm: float, score: float) -> Pose:
+def pose_of(head: HeadFit, score: float) -> Pose:
     # The network stops turning near 60°, so a reading there could be anything up to profile.
     by_turn = np.interp(off_axis_deg(head), (35, 55, 70), (1, 0.6, 0.25))
     by_size = min(head.px_per_cm / 2.5, 1)
-    by_fit = 1 / (1 + (misfit_cm / 0.04) ** 4)
+    by_fit = 1 / (1 + (head.misfit_cm / 0.04) ** 4)
     confidence = float(by_turn * by_size * by_fit * score**2)
     return Pose(*rotation.to_angles(head.rotation), confidence)
 

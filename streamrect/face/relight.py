@@ -10,7 +10,7 @@ from streamrect.face.tone import LUMA
 
 _MOST_STRENGTH = 0.85
 _MOST_GAIN = 8
-_BLACK = 0.004
+_BLACK = 0.002
 """Linear light below which a picture holds little but noise."""
 
 
@@ -34,8 +34,8 @@ def evenly_lit(
     # Hair, ears and background are not lit as the face is, and are left alone.
     reach = np.minimum(1.6 * cv2.GaussianBlur(chart.face, (0, 0), 2.5), 1)
     broad = cv2.GaussianBlur(luma, (0, 0), 2)
-    lost = ramp(gain, 2.5, _MOST_GAIN) * ramp(broad, 5 * _BLACK, _BLACK)
-    lost = np.maximum(lost, ramp(gain, _MOST_GAIN, 2 * _MOST_GAIN))
+    lost = ramp(gain, 3, _MOST_GAIN) * ramp(broad, 2 * _BLACK, _BLACK / 2)
+    lost = np.maximum(lost, ramp(gain, 1.5 * _MOST_GAIN, 3 * _MOST_GAIN))
     gain = charts.to_texture(np.clip(gain, 0.4, _MOST_GAIN) ** reach)
     # As a camera's curve does, brightening eases off toward white, and never clips.
     brightest = np.maximum(np.maximum(colour[..., 0], colour[..., 1]), colour[..., 2])

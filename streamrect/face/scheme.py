@@ -38,10 +38,16 @@ class Alignment:
 
 def align(shape_cm: Floats, points_px: Floats, weights: Floats) -> Alignment:
     """The weighted least-squares similarity (Umeyama 1991). The weights sum to one."""
-    points = points_px * Y_UP
+    points = points_px * Y_UP[: points_px.shape[1]]
     shape_mean, points_mean = weights @ shape_cm, weights @ points
     shape, points = shape_cm - shape_mean, points - points_mean
     weighted = shape * weights[:, None]
+    if points.shape[1] == 2:
+        # Points without depth take the shape's own, as the best affine camera sees it.
+        right, up = np.linalg.solve(weighted.T @ shape, weighted.T @ points).T
+        toward = np.cross(right, up)
+        points = np.column_stack([points, shape @ toward / np.linalg.norm(toward) ** 0.5])
+        points_mean = np.append(points_mean, 0)
     u, spread, vt = np.linalg.svd(points.T @ weighted)
     if np.linalg.det(u @ vt) < 0:
         u[:, 2] *= -1
@@ -82,30 +88,31 @@ class Scheme:
     cells: Floats
     """(n, 2): where each point lies in the face chart."""
 
-    def shape(self, identity: Floats, expression: Floats) -> Floats:
-        return morph(self.mean, self.modes, identity, expression)
+    def expected_cm(self, head: HeadFit, view: Floats) -> Floats:
+        """Where the network would put its points on this head, seen from a direction."""
+        slip = (view_terms(view) @ self.slip).reshape(-1, 3)
+        points: Floats = morph(self.mean, self.modes, head.identity, head.expression) + slip
+        return points
 
-    def fit(self, points_px: Floats) -> tuple[HeadFit, float]:
-        """The head in one frame, and the misfit: what no head explains, in centimetres."""
+    def fit(self, points_px: Floats) -> HeadFit:
         rigid = align(self.mean, points_px, self.anchors)
         residual = rigid.residual_cm.ravel()
         scores = self.basis @ residual
         solution = features(scores, rigid.view) @ self.solver
         origin = rigid.origin_px + rigid.px_per_cm * rigid.rotation @ solution[4:7]
-        head = HeadFit(
+        unexplained = max(float(residual @ residual - scores @ scores), 0)
+        return HeadFit(
             rigid.rotation @ rotation.from_vector(solution[:3]),
             rigid.px_per_cm * math.exp(solution[3]),
             (float(origin[0]), -float(origin[1])),
             solution[7 : 7 + self.identity_count],
             solution[7 + self.identity_count :],
+            math.sqrt(unexplained / len(self.mean)),
         )
-        unexplained = max(float(residual @ residual - scores @ scores), 0)
-        return head, math.sqrt(unexplained / len(self.mean))
 
     def offsets_px(self, head: HeadFit, points_px: Floats) -> Floats:
         """(n, 2): from each point of a fitted head to where the picture shows it."""
-        slip = (view_terms(head.rotation[2]) @ self.slip).reshape(-1, 3)
-        expected = project(head, self.shape(head.identity, head.expression) + slip)
+        expected = project(head, self.expected_cm(head, head.rotation[2]))
         offsets: Floats = points_px[:, :2] - expected
         return offsets
 

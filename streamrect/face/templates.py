@@ -72,7 +72,19 @@ _MARKS = {
         "nose_base": (2, 2),
         "mouth_left": (61, 61),
         "mouth_right": (291, 291),
-    }
+    },
+    "ibug68": {
+        "left_eye": (36, 39),
+        "right_eye": (42, 45),
+        "left_eye_outer": (36, 36),
+        "left_eye_inner": (39, 39),
+        "right_eye_inner": (42, 42),
+        "right_eye_outer": (45, 45),
+        "nose_tip": (30, 30),
+        "nose_base": (33, 33),
+        "mouth_left": (48, 48),
+        "mouth_right": (54, 54),
+    },
 }
 
 

@@ -10,12 +10,17 @@ from streamrect.arrays import Floats, Pixels
 from streamrect.face import chart as charts
 from streamrect.face import rotation
 from streamrect.face.chart import GRID, Chart, ramp
+from streamrect.face.fill import fill_unseen
+from streamrect.face.pose import off_axis_deg
 from streamrect.face.relight import evenly_lit
 from streamrect.face.scheme import Y_UP, Scheme, morph, project
 from streamrect.face.tone import to_linear
 from streamrect.frame import HeadFit, Light
 
-_LEAST_PEAK = 0.3
+NEARLY_FRONTAL_DEG = 22.0
+"""Up to this turn, the outline of the head is about where a frontal view has it."""
+
+_LEAST_PEAK = 0.12
 _ACROSS_CM = (np.arange(GRID, dtype=np.float32) - (GRID - 1) / 2) * charts.CELL_CM
 
 
@@ -34,7 +39,8 @@ class Capture:
 @dataclass(frozen=True, eq=False)
 class Unwarped:
     colour: Floats
-    """Linear and evenly lit, at the texture's size."""
+    """Linear, evenly lit and complete, at the texture's size."""
+    unfilled: Floats
     seen: Floats
     """On the grid, from 0 where hidden to 1 where the picture has detail enough."""
     inside: Floats
@@ -44,6 +50,7 @@ class Unwarped:
     nudge_cm: Floats
     """On the grid: what the landmarks add to the model's x and y."""
     points_nudge_cm: Floats
+    turn_deg: float
 
 
 def unwarp(chart: Chart, scheme: Scheme, capture: Capture) -> Unwarped:
@@ -54,13 +61,12 @@ def unwarp(chart: Chart, scheme: Scheme, capture: Capture) -> Unwarped:
     depth_cm = np.ascontiguousarray(surface[..., 2])
     normals = charts.normals(depth_cm)
     view = head.rotation[2].astype(np.float32)
-    detail = np.clip(normals @ view / normals[..., 2], 0, 1.5)
+    detail = np.clip(normals @ view / normals[..., 2], 0, 1.15)
     visible = _visible(depth_cm, detail, view)
     bend_px = _interpolate(scheme.cells, offsets_px, visible + 0.05)
     at_px = project(head, surface) + bend_px
 
-    x, y = cv2.split(charts.to_texture(at_px - 0.5))
-    pixels = cv2.remap(capture.rgb, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    pixels = charts.sample(capture.rgb, charts.to_texture(at_px))
     inside = _inside(at_px, capture.inside_xyxy)
     seen = visible * inside
     lamp = _in_head_axes(capture.light, head)
@@ -68,8 +74,19 @@ def unwarp(chart: Chart, scheme: Scheme, capture: Capture) -> Unwarped:
 
     to_head = (Y_UP[:2, None] * head.rotation[:2, :2] / head.px_per_cm).astype(np.float32)
     seen *= legible
-    seen *= 1 - _strays(colour, seen, detail)
-    return Unwarped(colour, seen, inside, detail, bend_px @ to_head, offsets_px @ to_head)
+    turn_deg = off_axis_deg(head)
+    if turn_deg > NEARLY_FRONTAL_DEG:
+        seen *= 1 - _strays(colour, seen, detail)
+    return Unwarped(
+        colour=fill_unseen(chart, colour, seen),
+        unfilled=colour,
+        seen=seen,
+        inside=inside,
+        detail=detail,
+        nudge_cm=bend_px @ to_head,
+        points_nudge_cm=offsets_px @ to_head,
+        turn_deg=turn_deg,
+    )
 
 
 def _exposed(colour: Floats) -> Floats:
@@ -105,10 +122,10 @@ def _strays(colour: Floats, seen: Floats, detail: Floats) -> Floats:
     """Where a glancing view shows something broad that the better-seen side lacks: background."""
     log = np.log(cv2.GaussianBlur(charts.from_texture(colour), (0, 0), 1) + 0.01)
     red, green, blue = cv2.split(log - log[:, ::-1])
-    unlike = np.abs(red - blue) / 0.3 + np.abs(green) / 1.2
-    glancing = ramp(detail, 0.85, 0.6) * seen[:, ::-1]
-    # Opening lets a mole through.
-    stray = cv2.morphologyEx(ramp(unlike, 0.6, 1.2) * glancing, cv2.MORPH_OPEN, np.ones((5, 5)))
+    unlike = (np.abs(red - blue) + np.abs(red - green)) / 0.4 + np.abs(green) / 1.2
+    glancing = ramp(detail, 0.95, 0.75) * seen[:, ::-1]
+    # Background shows as a tall strip. A mole is too short to survive the opening.
+    stray = cv2.morphologyEx(ramp(unlike, 0.6, 1.2) * glancing, cv2.MORPH_OPEN, np.ones((7, 1)))
     return cv2.GaussianBlur(cv2.dilate(stray, np.ones((7, 7))), (0, 0), 1.5)
 
 

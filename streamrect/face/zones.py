@@ -28,7 +28,7 @@ class Zones:
         return bool(self.allowed[rows, max(int(x), 0) : int(x + width) + 1].any())
 
 
-def draw_zones(include: list[Zone], exclude: list[Zone]) -> Zones:
+def draw_zones(include: tuple[Zone, ...], exclude: tuple[Zone, ...]) -> Zones:
     """With nothing included, everything is. Exclusion wins."""
     allowed = np.full((_SIDE, _SIDE), not include, np.uint8)
     for zones, value in ((include, 1), (exclude, 0)):

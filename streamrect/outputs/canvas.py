@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats, Pixels, Size
-from streamrect.picture import ColorMatrix, Picture, _yuv_to_rgb
+from streamrect.picture import ColorMatrix, Picture, yuv_to_rgb
 
 Color = tuple[int, int, int]
 """Red, green and blue."""
@@ -119,4 +119,4 @@ def _to_yuv(color: Color, matrix: ColorMatrix) -> list[float]:
 
 @cache
 def _rgb_to_yuv(matrix: ColorMatrix) -> Floats:
-    return np.linalg.inv(np.vstack([_yuv_to_rgb(matrix, False), (0, 0, 0, 1)]))[:3]
+    return np.linalg.inv(np.vstack([yuv_to_rgb(matrix, False), (0, 0, 0, 1)]))[:3]

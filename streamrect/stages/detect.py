@@ -23,12 +23,12 @@ class DetectOptions(Options):
     min_face_px: Annotated[float, Meta(ge=20, le=10_000)] | None = None
     """The smallest face to look for. By default, 1/24 of the picture's short side."""
     min_score: Annotated[float, Meta(gt=0, lt=1)] = 0.35
-    interval_s: Annotated[float, Meta(ge=0, le=3600)] = 0.2
+    interval_s: Annotated[float, Meta(ge=0, le=3600)] = 0.25
     """Between scans of the whole picture, while it changes. 0 scans every frame."""
-    small_interval_s: Annotated[float, Meta(ge=0, le=3600)] = 0.8
+    small_interval_s: Annotated[float, Meta(ge=0, le=3600)] = 1.0
     """The same, for the finer tiles that find small faces."""
-    include: list[Zone] = []
-    exclude: list[Zone] = []
+    include: tuple[Zone, ...] = ()
+    exclude: tuple[Zone, ...] = ()
 
     def __post_init__(self) -> None:
         draw_zones(self.include, self.exclude)

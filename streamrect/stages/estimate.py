@@ -41,8 +41,8 @@ class FitEstimate(Stage[FitOptions]):
     def _estimate(self, face: Face, frame: Frame) -> None:
         if face.landmarks is None:
             return
-        head, misfit_cm = self._model.scheme(face.landmarks.scheme).fit(face.landmarks.points_px)
-        pose = pose_of(head, misfit_cm, face.score)
+        head = self._model.scheme(face.landmarks.scheme).fit(face.landmarks.points_px)
+        pose = pose_of(head, face.score)
         face.head = self._shapes.setdefault(face.track, ShapeMemory()).refine(head, pose.confidence)
         if pose.confidence < self.options.min_confidence:
             return

@@ -63,9 +63,12 @@ class MeshFrontalize(Stage[MeshOptions]):
         quality = assess(face, face.head, frame.picture)
         face.quality, face.reasons = quality.score, quality.reasons
 
-        wanted = portrait.wants(face.head, quality)
+        # Carried points would misplace the lips, and fresh ones are never more than a moment away.
+        fresh = not face.landmarks.carried or sitting.shot_s == -math.inf
+        wanted = fresh and portrait.wants(face.head, quality)
         due = self.options.shots == "every_frame" or (
-            quality.score >= sitting.shot_quality + _CLEAR_GAIN
+            fresh
+            and quality.score >= sitting.shot_quality + _CLEAR_GAIN
             and frame.time_s >= sitting.shot_s + _LEAST_INTERVAL_S
         )
         if not (wanted or due):

@@ -1,6 +1,7 @@
 """The `landmark` stage: owns the tracks, and gives each face its dense 3D points."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Annotated
 
 from msgspec import Meta
@@ -15,6 +16,8 @@ from streamrect.weights import FACE_LANDMARKS
 
 
 class LandmarkOptions(Options):
+    interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.15
+    """The longest that optical flow stands in for the network. 0 runs it on every frame."""
     max_gap_s: Annotated[float, Meta(ge=0, le=3600)] = 3.0
     """How long a face may be hidden and still keep its track."""
     max_faces: Annotated[int, Meta(ge=1, le=1000)] = 256
@@ -29,15 +32,18 @@ class Landmark(Stage[LandmarkOptions]):
     weights = (FACE_LANDMARKS,)
 
     def start(self) -> None:
-        network = load_network(FACE_LANDMARKS)
-        self._tracker = Tracker(network, self.options.max_gap_s, self.options.max_faces)
+        network, options = load_network(FACE_LANDMARKS), self.options
+        self._tracker = Tracker(network, options.interval_s, options.max_gap_s, options.max_faces)
         self._cuts = CutFinder()
+        self._counts = Counter(faces=0, tracks=0)
 
     def process(self, frame: Frame) -> Iterator[Frame]:
         tracker = self._tracker
         ended = tracker.end_all() if self._cuts.is_cut(thumbnail(frame.picture)) else []
         seen = tracker.step(frame.picture, frame.detections, frame.index, frame.time_s)
         ended += tracker.end_all() if frame.last else tracker.end_lost(frame.time_s)
+        frame.detections = []
+        self._counts.update(faces=len(seen), tracks=len(ended))
         frame.faces = [_face(track) for track in seen]
         frame.tracks_ended = [
             TrackEnd(track=track.number, first_frame=track.first_frame, last_frame=track.last_frame)
@@ -45,12 +51,15 @@ class Landmark(Stage[LandmarkOptions]):
         ]
         yield frame
 
+    def summary(self) -> Mapping[str, int]:
+        return self._counts
+
 
 def _face(track: Track) -> Face:
-    sighting = track.seen.sighting
+    sighting = track.sighting
     return Face(
         track=track.number,
-        box_xywh=track.seen.box_xywh,
+        box_xywh=track.box_xywh,
         score=sighting.score,
-        landmarks=Landmarks(SCHEME, sighting.points_px),
+        landmarks=Landmarks(SCHEME, sighting.points_px, sighting.carried),
     )

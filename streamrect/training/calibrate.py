@@ -60,7 +60,7 @@ def calibrate(ict: IctHead, trials: Sequence[Trial], vertices: Indices) -> Schem
         inputs.append(features(scores, rigid.view))
         targets.append([*turn, np.log(scale / rigid.px_per_cm), *shift, *identity, *expression])
         views.append(view_terms(sitter.turn[2]))
-        seen_cm = ((trial.points_px * Y_UP)[:, :2] - origin) / scale
+        seen_cm = (trial.points_px[:, :2] * Y_UP[:2] - origin) / scale
         slips.append(((seen_cm - shape[:, :2]) @ sitter.turn[:2]).ravel())
 
     terms = len(views[0])

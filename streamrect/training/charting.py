@@ -13,14 +13,17 @@ from streamrect.face.chart import CELL_CM, GRID, SIDE_CM, TEXTURE_PX, TOP_CM, Ch
 from streamrect.face.light import Probes
 from streamrect.face.tone import LUMA
 from streamrect.training.calibrate import PARTED, kept_modes
-from streamrect.training.ict import INNER_FACE, SKIN, IctHead
+from streamrect.training.ict import EYEBALLS, INNER_FACE, SKIN, IctHead
 from streamrect.training.people import cheek_colour
 from streamrect.training.raster import exposed, rasterize, vertex_normals
 
 _SKIRT_DEPTH_CM = 2.5
+_CORNEA_CM = 0.25
 _PROBE_SPACING_CM = 0.62
 _LAMP_COUNT = 600
 _SHADING_HEADS = 6
+_MARKING_COUNT = 8
+_PATTERN_COUNT = 24
 
 
 def build_chart(ict: IctHead) -> Chart:
@@ -35,7 +38,7 @@ def build_chart(ict: IctHead) -> Chart:
         image, depth = rasterize(points * (side / GRID), tris, values, (side, side))
         return image, np.isfinite(depth).astype(np.float32)
 
-    x, y, z = ict.mean.T
+    _, y, z = ict.mean.T
     on_face = ramp(z, 3.2, 6) * ramp(y + 0.45 * z, -4.6, -2.6) * ramp(y, 10, 8)
     face, covered = seen(on_face[:, None])
     face = cv2.GaussianBlur(face[..., 0] + binary_fill_holes(covered) - covered, (0, 0), 1)
@@ -51,6 +54,9 @@ def build_chart(ict: IctHead) -> Chart:
 
     mean = field(np.column_stack([(ict.mean - parted)[:, :2], z]))
     mean[..., :2] += flat
+    # The eyes bulge past their lids. Left flat, they would turn cross-eyed from any side view.
+    eyes, on_eye = seen(z[:, None], tris=ict.tris_within(*EYEBALLS))
+    mean[..., 2] = np.maximum(mean[..., 2], on_eye * (eyes[..., 0] + _CORNEA_CM))
     # Hair hides ears too often to draw them from a side view.
     earless = tris[~ict.on_ears[tris].any(axis=1)]
     outline = cv2.GaussianBlur(seen(z[:, None], TEXTURE_PX, earless)[1], (0, 0), 5)
@@ -83,7 +89,11 @@ def build_probes(ict: IctHead, skins: Sequence[Floats], rng: np.random.Generator
             for side in (skin, skin[:, ::-1])
         ]
     )
-    variance = (levels - np.median(levels, axis=1, keepdims=True)).var(axis=0)
+    albedo = np.median(levels, axis=0)
+    departures = np.clip(levels - albedo - np.median(levels - albedo, axis=1)[:, None], -0.7, 0.7)
+    _, spread, patterns = np.linalg.svd(departures / np.sqrt(len(levels)), full_matrices=False)
+    markings = (spread[:, None] * patterns)[:_MARKING_COUNT]
+    variance = (departures**2).mean(axis=0) - (markings**2).sum(axis=0)
     lamps = _sphere(_LAMP_COUNT)
     lamps = lamps[lamps[:, 2] > -0.5]
     # The average over several heads has soft edges, as a guess about an unknown head should.
@@ -95,14 +105,17 @@ def build_probes(ict: IctHead, skins: Sequence[Floats], rng: np.random.Generator
             for index, lamp in enumerate(lamps):
                 free = exposed(shape, own, tris, lamp)[chosen]
                 shading[index] += free * np.maximum(own[chosen] @ lamp, 0) / _SHADING_HEADS
+    patterns = np.linalg.svd(shading, full_matrices=False)[2][:_PATTERN_COUNT]
     return Probes(
         ict.mean[chosen],
         kept_modes(ict)[:, chosen],
         normals[chosen],
-        np.exp(np.median(levels, axis=0)),
+        np.exp(albedo),
+        markings,
         0.01 / (0.01 + variance),
         lamps,
-        shading,
+        shading @ patterns.T,
+        patterns,
     )
 
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+from av.video.reformatter import Colorspace
 
 from streamrect.arrays import Pixels
 
@@ -16,6 +17,8 @@ def write_clip(path: Path, frames: Iterable[tuple[float, Pixels]], crf: int = 20
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=30, options={"crf": str(crf)})
         stream.time_base = stream.codec_context.time_base = _TICK_S
+        # What PyAV converts RGB with. Untagged, a large picture would be read as BT.709.
+        stream.codec_context.colorspace = Colorspace.ITU601
         for time_s, rgb in frames:
             if not stream.codec_context.is_open:
                 stream.height, stream.width = rgb.shape[:2]

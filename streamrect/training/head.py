@@ -15,12 +15,13 @@ from streamrect.arrays import Floats
 from streamrect.face.head import HeadModel
 from streamrect.face.landmarks import SCHEME
 from streamrect.face.scheme import Scheme
+from streamrect.training import ibug
 from streamrect.training.calibrate import calibrate, find_vertices
 from streamrect.training.charting import build_chart, build_probes
 from streamrect.training.ict import IctHead
 from streamrect.training.london import extract_skins, mean_face
 from streamrect.training.skins import SkinModel
-from streamrect.training.trials import run_trials
+from streamrect.training.trials import Trial, run_trials
 
 T = TypeVar("T")
 
@@ -38,15 +39,19 @@ def train_head(
 ) -> tuple[HeadModel, SkinModel]:
     rng = np.random.default_rng(seed)
 
-    def calibrated(skins: Sequence[Floats], count: int, description: str) -> Scheme:
+    def calibrated(
+        skins: Sequence[Floats], count: int, description: str
+    ) -> tuple[Scheme, list[Trial]]:
         running = run_trials(ict, skins, count, rng)
         trials = list(progress(running, description=description, total=count))
-        return calibrate(ict, trials, find_vertices(ict, trials))
+        return calibrate(ict, trials, find_vertices(ict, trials)), trials
 
-    rough = calibrated(_PLAIN_SKINS, renders // 4, "Plain heads")
+    rough, _ = calibrated(_PLAIN_SKINS, renders // 4, "Plain heads")
     lifting = extract_skins(ict, rough, people)
     skins = list(progress(lifting, description="London people", total=len(people)))
-    scheme = calibrated(skins, renders, "Textured heads")
+    scheme, trials = calibrated(skins, renders, "Textured heads")
     chart = build_chart(ict)
     chart = replace(chart, mean_face=mean_face(chart, scheme, people))
-    return HeadModel(chart, build_probes(ict, skins, rng), {SCHEME: scheme}), SkinModel.learn(skins)
+    outlined = list(ibug.simulate(ict, trials, rng))
+    schemes = {SCHEME: scheme, ibug.SCHEME: calibrate(ict, outlined, ibug.VERTICES)}
+    return HeadModel(chart, build_probes(ict, skins, rng), schemes), SkinModel.learn(skins)

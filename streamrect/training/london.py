@@ -1,6 +1,5 @@
 """Skin textures from the Face Research Lab London Set, with the studio's light divided out."""
 
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,6 @@ from streamrect.errors import UsageError
 from streamrect.face import detection
 from streamrect.face.chart import Chart, from_texture, mix, ramp, to_texture
 from streamrect.face.landmarks import crop_for, settle
-from streamrect.face.pose import off_axis_deg
 from streamrect.face.scheme import Scheme, project
 from streamrect.face.tone import LUMA, to_linear
 from streamrect.face.unwarp import Capture, unwarp
@@ -28,7 +26,7 @@ from streamrect.training.trials import EXPRESSIONS
 from streamrect.weights import FACE_DETECTOR, FACE_LANDMARKS
 
 TEXTURE_PX = 384
-_VIEWS = ("front", "left_3quarter", "right_3quarter")
+_VIEWS = ("neutral_front", "neutral_left_3quarter", "neutral_right_3quarter")
 """The landmark network cannot place a profile."""
 
 
@@ -41,22 +39,23 @@ class _Unwrapped:
     weight: Floats
 
 
-def list_people(folder: Path) -> dict[str, list[Path]]:
-    """Each person's neutral pictures, by the names that the set gives them."""
+def list_people(folder: Path) -> list[list[Path]]:
+    """Each person's neutral pictures, the front first.
+
+    A picture's path starts with its person's number and names its view, both as the set is
+    published (`neutral_front/001_03.jpg`) and when flattened (`001_neutral_front.jpg`).
+    """
     people: dict[str, list[Path]] = {}
-    try:
-        with (folder / "labels.csv").open(encoding="utf-8-sig", newline="") as table:
-            for row in csv.DictReader(table):
-                if row["expression"] == "neutral" and row["view"] in _VIEWS:
-                    people.setdefault(row["person"], []).append(folder / "files" / row["file"])
-    except (OSError, KeyError, UnicodeError) as error:
-        raise UsageError(
-            f"{folder}: expected files/ and labels.csv with the columns "
-            f"file, person, expression and view ({error})"
-        ) from error
+    for view in _VIEWS:
+        for path in sorted(folder.rglob("*.jpg")):
+            if view in f"{path.parent.name}/{path.name}" and path.name[0].isdigit():
+                people.setdefault(path.name.split("_")[0], []).append(path)
     if len(people) < 2:
-        raise UsageError(f"{folder}: found neutral pictures of {len(people)} people; need two")
-    return people
+        raise UsageError(
+            f"{folder}: expected the London Set's pictures of two people or more, "
+            "named like neutral_front/001_03.jpg or 001_neutral_front.jpg"
+        )
+    return list(people.values())
 
 
 def extract_skins(ict: IctHead, scheme: Scheme, people: list[list[Path]]) -> Iterator[Floats]:
@@ -65,9 +64,7 @@ def extract_skins(ict: IctHead, scheme: Scheme, people: list[list[Path]]) -> Ite
     # Past the bare face there is hair, ear and collar, which the renderer makes up itself.
     bare = ramp(z, 3.0, 5.5) * ramp(np.hypot(x / 1.15, np.maximum(y - 2, 0)), 7.6, 6.2)
     bare = _in_texture(ict, (bare * ramp(y + 0.45 * z, -4.2, -2.4))[:, None])
-    studio = _studio_light(
-        [_unwrap(ict, scheme, min(paths)) for paths in people[:24]], bare[..., 0]
-    )
+    studio = _studio_light([_unwrap(ict, scheme, paths[0]) for paths in people[:24]], bare[..., 0])
     for paths in people:
         views = [_unwrap(ict, scheme, path) for path in paths]
         albedos = [v.colour / np.exp(_light_terms(v.normals) @ studio)[..., None] for v in views]
@@ -81,13 +78,13 @@ def extract_skins(ict: IctHead, scheme: Scheme, people: list[list[Path]]) -> Ite
 
 
 def mean_face(chart: Chart, scheme: Scheme, people: list[list[Path]]) -> Floats:
-    """The average of everyone's most frontal picture, in the chart."""
+    """The average of everyone's front, in the chart."""
     total = np.zeros_like(chart.mean_face)
     for paths in people:
-        fitted = [(scheme.fit(points)[0], rgb, points) for rgb, points in map(_read, paths)]
-        head, rgb, points = min(fitted, key=lambda each: off_axis_deg(each[0]))
+        rgb, points = _read(paths[0])
+        head = scheme.fit(points)
         whole = 0, 0, rgb.shape[1], rgb.shape[0]
-        total += unwarp(chart, scheme, Capture(rgb, whole, head, points, None)).colour
+        total += unwarp(chart, scheme, Capture(rgb, whole, head, points, None)).unfilled
     face = (total + total[:, ::-1]) / (2 * len(people))
     plain = np.tensordot(chart.skin, from_texture(face), 2) / chart.skin.sum()
     return mix(np.full_like(face, plain), face, to_texture(ramp(chart.face, 0.6, 1)))
@@ -101,7 +98,7 @@ def _in_texture(ict: IctHead, values: Floats) -> Floats:
 
 def _unwrap(ict: IctHead, scheme: Scheme, path: Path) -> _Unwrapped:
     rgb, points_px = _read(path)
-    head, _ = scheme.fit(points_px)
+    head = scheme.fit(points_px)
     shape = ict.shape(head.identity, dict(zip(EXPRESSIONS, head.expression, strict=True)))
     normals = vertex_normals(shape, ict.opaque_tris)
     view = head.rotation[2]

@@ -13,6 +13,7 @@ from streamrect.storage import SHIPPED, load_arrays, save_arrays
 
 _MODE_COUNT = 12
 _MODE_PX = 128
+_PALEST = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,5 +49,7 @@ class SkinModel:
         weights[1:] *= 0.7
         broad = cv2.resize(np.tensordot(weights, self.modes, 1), (side, side))
         pores = cv2.GaussianBlur(rng.standard_normal((side, side), np.float32), (0, 0), 1.2)
-        albedo: Floats = np.minimum(np.exp(self.mean + broad + 0.12 * pores[..., None]), 0.9)
-        return albedo
+        albedo = np.exp(self.mean + broad + 0.12 * pores[..., None])
+        # The components run on past the palest skin there is.
+        possible: Floats = albedo * min(_PALEST / np.percentile(albedo, 99), 1)
+        return possible

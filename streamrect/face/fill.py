@@ -1,0 +1,29 @@
+"""Completes one view's texture: from the other side of the face, and then from the mean face."""
+
+import cv2
+import numpy as np
+
+from streamrect.arrays import Floats
+from streamrect.face.chart import Chart, from_texture, mix, ramp, spread, to_texture
+
+
+def fill_unseen(chart: Chart, colour: Floats, seen: Floats) -> Floats:
+    if seen.min() > 0.98:
+        return colour
+    other_side = np.ascontiguousarray(seen[:, ::-1])
+    # Near the gap the mirror image takes on this side's colours, so that no seam shows.
+    small = from_texture(colour) + 1e-3
+    mismatch = np.clip(np.log(small / small[:, ::-1]), -0.7, 0.7)
+    mirrored = cv2.flip(colour, 1) * to_texture(np.exp(spread(mismatch, seen * other_side, 3)))
+    borrowed = (1 - seen) * other_side
+    known = seen + borrowed
+    colour = mix(colour, mirrored, to_texture(borrowed / (known + 1e-6)))
+    if known.min() > 0.7:
+        return colour
+
+    ratio = from_texture(colour) / from_texture(chart.mean_face)
+    skin = known * chart.skin + 1e-6
+    tone = np.tensordot(skin, ratio, 2) / skin.sum()
+    tint = tone + spread(ratio - tone, known * (1 - chart.face), 8) * (1 - chart.face[..., None])
+    tint += spread(ratio - tint, known, 3)
+    return mix(chart.mean_face * to_texture(tint), colour, to_texture(ramp(known, 0.1, 0.7)))

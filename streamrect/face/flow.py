@@ -1,0 +1,72 @@
+"""Carries a face's points from one network pass to the next by optical flow, at a sixth of the cost.
+
+Flow is always measured from the last pass, so errors do not add up, and it moves the points as
+one rigid body. Whatever that cannot explain is left to the network.
+"""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from streamrect.arrays import Floats, Pixels
+from streamrect.face import rotation
+from streamrect.face.boxes import Crop, transform
+from streamrect.face.landmarks import Sighting, crop_around
+from streamrect.picture import Picture
+
+_SIDE_PX = 96
+# Brows, eye corners, nose, cheeks and mouth corners: textured, and spread in depth.
+_FOLLOWED = [70, 105, 107, 336, 334, 300, 33, 133, 362, 263, 168, 197, 4, 2, 129, 358, 50, 280, 61, 291]  # fmt: skip
+_WINDOW_PX = 11, 11
+_STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02
+_MOST_RESIDUAL_PX = 0.4
+_MOST_TURN_RAD = 0.06
+_MOST_CHANGE_LEVELS = 12
+
+
+class Flow:
+    def __init__(self, picture: Picture, sighting: Sighting) -> None:
+        self._sighting = sighting
+        to_crop = sighting.crop.to_output(_SIDE_PX)
+        self._gray = picture.warp_gray(to_crop, (_SIDE_PX, _SIDE_PX))
+        self._zoom = _SIDE_PX / sighting.crop.side_px
+        flat = transform(to_crop, sighting.points_px[:, :2])
+        points = np.column_stack([flat, sighting.points_px[:, 2] * self._zoom])
+        self._middle = points[_FOLLOWED].mean(axis=0)
+        self._points = points - self._middle
+        self._starts = (flat[_FOLLOWED] - 0.5).astype(np.float32)
+
+        # How each point moves under a small turn about each axis, a zoom and a shift.
+        x, y, z = self._points[_FOLLOWED].T
+        one, zero = np.ones_like(x), np.zeros_like(x)
+        along_x, along_y = [zero, z, -y, x, one, zero], [-z, zero, x, y, zero, one]
+        self._motions = np.stack([along_x, along_y], axis=2).reshape(6, -1).T
+        self._solver = cv2.invert(self._motions, flags=cv2.DECOMP_SVD)[1]
+
+    def carry(self, picture: Picture, expected: Crop) -> Sighting | None:
+        """The points in a later picture, or None if the flow is unsure."""
+        crop = replace(self._sighting.crop, x_px=expected.x_px, y_px=expected.y_px)
+        to_crop = crop.to_output(_SIDE_PX)
+        moves = self._moves(picture.warp_gray(to_crop, (_SIDE_PX, _SIDE_PX)))
+        if moves is None:
+            return None
+        motion = self._solver @ moves
+        residual_px = np.sqrt(np.mean((self._motions @ motion - moves) ** 2))
+        if residual_px > _MOST_RESIDUAL_PX or np.abs(motion[:4]).max() > _MOST_TURN_RAD:
+            return None
+        points = self._points @ ((1 + motion[3]) * rotation.from_vector(motion[:3]).T)
+        points += self._middle + (*motion[4:], 0)
+        points[:, :2] = transform(cv2.invertAffineTransform(to_crop), points[:, :2])
+        points[:, 2] /= self._zoom
+        points = points.astype(np.float32)
+        return replace(self._sighting, points_px=points, crop=crop_around(points), carried=True)
+
+    def _moves(self, gray: Pixels) -> Floats | None:
+        ends, found, change = cv2.calcOpticalFlowPyrLK(
+            self._gray, gray, self._starts, self._starts.copy(), None, None, _WINDOW_PX, 1, _STOP
+        )
+        if not found.all() or change.mean() > _MOST_CHANGE_LEVELS:
+            return None
+        moves: Floats = (ends - self._starts).ravel()
+        return moves
