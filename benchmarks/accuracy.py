@@ -1,4 +1,4 @@
-"""Scores pose and light on labelled pictures, through `streamrect run`. See docs/measurements.md."""
+"""Scores pose and light on labelled pictures. See docs/measurements.md."""
 
 import argparse
 import csv

@@ -1,15 +1,13 @@
 """Measures smoothing on rendered clips, beside a tuned One Euro filter. See docs/smoothing.md."""
 
 import argparse
-import json
-import subprocess
-import sys
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+from harness import print_table, run_records
 from scipy.spatial.transform import Rotation
 
 from streamrect.face.rotation import direction
@@ -93,10 +91,8 @@ def apart_deg(kind, a, b):
 
 def run(clips, out_dir, *settings):
     """The series of each kind, and the share of frames with both estimates."""
-    without = [f"--without={stage}" for stage in ("frontalize", "annotate", "report")]
-    command = [sys.executable, "-m", "streamrect", "run", *clips.values(), "--out", out_dir]
-    subprocess.run([*command, "--overwrite", *without, *settings], check=True, capture_output=True)
-    lines = [json.loads(line) for line in (out_dir / "faces.jsonl").read_text().splitlines()]
+    without = "frontalize", "annotate", "report"
+    lines = run_records(clips.values(), out_dir, *settings, without=without)
     found = [line for line in lines if line["faces"] and line["faces"][0]["light"]]
     series = {"pose": [], "light": []}
     for (seed, clip), (kind, estimate) in product(
@@ -167,10 +163,10 @@ def tune_one_euro(clips):
     }
 
 
-def print_table(kind, rows):
+def compare(kind, rows):
     columns = [kind.title(), "Jitter", "Spread", "Spread cut in each clip", "Lag", "Error"]
     columns += ["Error without the switch's frame", "Lamp switch"] * (kind == "light")
-    print("\n|", " | ".join(columns), "|\n|" + " --- |" * len(columns))
+    table = []
     raw = summarize(rows["Raw"])
     for name, clips in rows.items():
         figures = summarize(clips)
@@ -183,7 +179,8 @@ def print_table(kind, rows):
         cells += [f"{figures['lag']:.0f} ms", f"{figures['error']:.3f}°"]
         if kind == "light":
             cells += [f"{figures['error but switch']:.3f}°", f"{figures['switch']:.0f} ms"]
-        print("|", " | ".join([name, *cells]), "|")
+        table.append([name, *cells])
+    print_table(columns, table)
 
 
 def main():
@@ -213,7 +210,7 @@ def main():
         for aim, settings in tune_one_euro(for_tuning[kind]).items():
             name = f"One Euro, {aim} ({', '.join(f'{value:.2g}' for value in settings)})"
             rows[name] = [one_euro(series, *settings) for series in clips]
-        print_table(kind, rows | {"Causal": causal[kind], "Looking ahead": clips})
+        compare(kind, rows | {"Causal": causal[kind], "Looking ahead": clips})
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def normals(depth_cm: Floats) -> Floats:
     """(GRID, GRID, 3) unit normals of a height field."""
     dx, dy = (cv2.Sobel(depth_cm, -1, *d, scale=1 / (8 * CELL_CM)) for d in ((1, 0), (0, 1)))
     nz = 1 / np.sqrt(1 + dx * dx + dy * dy)
-    return cv2.merge((-dx * nz, dy * nz, nz))
+    return np.dstack([-dx * nz, dy * nz, nz])
 
 
 def hidden_cm(depth_cm: Floats, toward: Floats) -> Floats:

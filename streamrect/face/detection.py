@@ -18,7 +18,7 @@ from streamrect.networks import Network
 from streamrect.picture import Picture
 
 INPUT_PX = 192
-SMALLEST_INPUT_FACE_PX = 10
+SMALLEST_INPUT_FACE_PX = 11
 LARGEST_INPUT_FACE_PX = 90
 
 _GRID = 48
@@ -56,8 +56,10 @@ def plan_tiles(size: Size, min_face_px: float) -> tuple[Tile, ...]:
 def _starts(length_px: int, side_px: float, overlap_px: float) -> list[float]:
     if length_px <= side_px:
         return [(length_px - side_px) / 2]
-    count = math.ceil((length_px - overlap_px) / (side_px - overlap_px))
-    return list(np.linspace(0, length_px - side_px, count).tolist())
+    # The network is weak at its own edge, so tiles reach a little past the picture's.
+    margin_px = 0.04 * side_px
+    count = math.ceil((length_px + 2 * margin_px - overlap_px) / (side_px - overlap_px))
+    return list(np.linspace(-margin_px, length_px + margin_px - side_px, count).tolist())
 
 
 def scan(network: Network, picture: Picture, tile: Tile, min_score: float) -> list[Detection]:

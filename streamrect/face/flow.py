@@ -1,4 +1,4 @@
-"""Carries a face's points from one network pass to the next by optical flow, at a sixth of the cost.
+"""Carries a face's points between network passes by optical flow, at a fraction of the cost.
 
 Flow is always measured from the last pass, so errors do not add up, and it moves the points as
 one rigid body. Whatever that cannot explain is left to the network.
@@ -17,7 +17,8 @@ from streamrect.picture import Picture
 
 _SIDE_PX = 96
 # Brows, eye corners, nose, cheeks and mouth corners: textured, and spread in depth.
-_FOLLOWED = [70, 105, 107, 336, 334, 300, 33, 133, 362, 263, 168, 197, 4, 2, 129, 358, 50, 280, 61, 291]  # fmt: skip
+_FOLLOWED = [70, 105, 107, 336, 334, 300, 33, 133, 362, 263]
+_FOLLOWED += [168, 197, 4, 2, 129, 358, 50, 280, 61, 291]
 _WINDOW_PX = 11, 11
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02
 _MOST_RESIDUAL_PX = 0.4
@@ -56,7 +57,7 @@ class Flow:
         if residual_px > _MOST_RESIDUAL_PX or np.abs(motion[:4]).max() > _MOST_TURN_RAD:
             return None
         points = self._points @ ((1 + motion[3]) * rotation.from_vector(motion[:3]).T)
-        points += self._middle + (*motion[4:], 0)
+        points += self._middle + np.append(motion[4:], 0)
         points[:, :2] = transform(cv2.invertAffineTransform(to_crop), points[:, :2])
         points[:, 2] /= self._zoom
         points = points.astype(np.float32)

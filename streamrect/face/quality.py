@@ -46,10 +46,10 @@ def assess(face: Face, head: HeadFit, picture: Picture) -> Quality:
         {
             "turned": _between(off_axis_deg(head), (0, 15, 35, 55, 75), (1, 0.95, 0.72, 0.4, 0.15)),
             "small": _between(head.px_per_cm, (0.7, 2.5, 5.6, 9), (0.05, 0.55, 0.95, 1)),
-            "blurred": _between(_sharpness(gray), (0.1, 0.2, 0.3, 0.5), (0.15, 0.65, 0.92, 1)),
+            "blurred": _between(_sharpness(gray), (0.2, 0.28, 0.34, 0.42), (0.15, 0.55, 0.85, 1)),
             # By the brightest spot, which dark skin in good light still has.
             "dark": _between(float(gray.max()), (15, 60, 130), (0.1, 0.65, 1)),
-            "overexposed": _between(float((gray > 250).mean()), (0.05, 0.6), (1, 0.3)),
+            "overexposed": _between(float((gray > 250).mean()), (0.05, 0.4), (1, 0.3)),
             "side_lit": _between(across, (0.1, 0.9), (1, 0.55)),
             "covered": _between(face.score, (0.4, 0.85, 0.97, 1), (0.15, 0.5, 0.92, 1)),
             "poor_fit": _between(head.misfit_cm, (0.014, 0.03, 0.05), (1, 0.55, 0.15)),

@@ -37,9 +37,9 @@ def evenly_lit(
     lost = ramp(gain, 3, _MOST_GAIN) * ramp(broad, 2 * _BLACK, _BLACK / 2)
     lost = np.maximum(lost, ramp(gain, 1.5 * _MOST_GAIN, 3 * _MOST_GAIN))
     gain = charts.to_texture(np.clip(gain, 0.4, _MOST_GAIN) ** reach)
-    # As a camera's curve does, brightening eases off toward white, and never clips.
+    # As a camera's curve does, brightening eases off near white, and never clips.
     brightest = np.maximum(np.maximum(colour[..., 0], colour[..., 1]), colour[..., 2])
-    gain /= 1 + np.maximum(gain - 1, 0) * brightest
+    gain /= np.sqrt(1 + np.maximum(gain**2 - 1, 0) * brightest**2)
     return charts.weigh(colour, gain), 1 - cv2.GaussianBlur(lost * reach, (0, 0), 1.5)
 
 

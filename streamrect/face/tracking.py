@@ -59,8 +59,8 @@ class Track:
     box_xywh: Box
     look: Look
     seen_s: float
-    tried_s: float
-    looked_s: float
+    tried_s: float = -math.inf
+    looked_s: float = -math.inf
     speed_px_s: tuple[float, float] = (0.0, 0.0)
     flow: Flow | None = None
     flow_until_s: float = -math.inf
@@ -123,7 +123,7 @@ class Tracker:
         for seen in sorted(strangers, key=lambda seen: seen.box_xywh):
             self._count += 1
             track = Track(
-                self._count, index, index, seen.sighting, seen.box_xywh, seen.look, *[time_s] * 3
+                self._count, index, index, seen.sighting, seen.box_xywh, seen.look, time_s
             )
             self._tracks.append(track)
             found[track] = seen

@@ -19,7 +19,7 @@ from streamrect.weights import FACE_DETECTOR
 _FACES_PER_SHORT_SIDE = 24
 
 
-class DetectOptions(Options):
+class DetectOptions(Options, frozen=True, kw_only=True):
     min_face_px: Annotated[float, Meta(ge=20, le=10_000)] | None = None
     """The smallest face to look for. By default, 1/24 of the picture's short side."""
     min_score: Annotated[float, Meta(gt=0, lt=1)] = 0.35

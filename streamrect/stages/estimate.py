@@ -12,7 +12,7 @@ from streamrect.frame import Face, Frame
 from streamrect.stage import Options, Stage
 
 
-class FitOptions(Options):
+class FitOptions(Options, frozen=True, kw_only=True):
     fov_deg: Annotated[float, Meta(gt=0, lt=180)] | None = None
     """The camera's field of view across the picture's width. Adds `camera_pose`."""
     min_confidence: Annotated[float, Meta(ge=0, le=1)] = 0.02

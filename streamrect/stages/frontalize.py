@@ -17,7 +17,7 @@ _CLEAR_GAIN = 0.1
 _LEAST_INTERVAL_S = 0.5
 
 
-class MeshOptions(Options):
+class MeshOptions(Options, frozen=True, kw_only=True):
     template: TemplateName = "arcface112"
     shots: Literal["improving", "every_frame"] = "improving"
     """`improving` gives a track's first frame, then only clearly better ones."""

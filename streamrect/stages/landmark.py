@@ -15,7 +15,7 @@ from streamrect.stage import Options, Stage
 from streamrect.weights import FACE_LANDMARKS
 
 
-class LandmarkOptions(Options):
+class LandmarkOptions(Options, frozen=True, kw_only=True):
     interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.15
     """The longest that optical flow stands in for the network. 0 runs it on every frame."""
     max_gap_s: Annotated[float, Meta(ge=0, le=3600)] = 3.0

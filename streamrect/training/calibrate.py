@@ -36,7 +36,8 @@ def find_vertices(ict: IctHead, trials: Sequence[Trial]) -> Indices:
         shape = ict.shape(sitter.person.identity, sitter.expression)[FACE]
         vertices = sitter.project(shape @ sitter.turn.T)[:, :2]
         cost += (vertices**2).sum(axis=1) - 2 * trial.points_px[:, :2] @ vertices.T
-    return cost.argmin(axis=1)
+    nearest: Indices = cost.argmin(axis=1)
+    return nearest
 
 
 def calibrate(ict: IctHead, trials: Sequence[Trial], vertices: Indices) -> Scheme:

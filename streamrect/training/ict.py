@@ -54,7 +54,9 @@ class IctHead:
     def on_ears(self) -> Mask:
         x, y, _ = self.mean.T
         skull_cm = np.interp(y, (-3, -1, 2, 5), (6.6, 7.1, 7.4, 7.9))
-        return (np.abs(x) > skull_cm) & (y > -3) & (y < 5.6) & (np.arange(len(x)) < FACE.stop)
+        ears: Mask = (np.abs(x) > skull_cm) & (y > -3) & (y < 5.6)
+        ears[FACE.stop :] = False
+        return ears
 
     @cached_property
     def opaque_tris(self) -> Indices:

@@ -48,11 +48,12 @@ def invent_person(ict: IctHead, skin: Floats, rng: np.random.Generator) -> Perso
     around_deg = np.degrees(np.arctan2(np.abs(x), z - 2))
     brow_cm, nape_cm = rng.uniform(9, 11), rng.uniform(-9, -3)
     hairline_cm = np.interp(
-        around_deg, (0, 38, 62, 80, 100, 120), (brow_cm, brow_cm - 0.3, 6.5, 5.2, 5.2, nape_cm)
+        around_deg, (0, 38, 62, 80, 100, 150), (brow_cm, brow_cm - 0.3, 6.5, 5.2, 5.2, nape_cm)
     )
     above_cm = y - hairline_cm + rng.normal(0, 0.12, len(x))
     above_cm[ict.on_ears] = above_cm[SKIN.stop :] = -np.inf
-    hair = ramp(above_cm, -0.3, 0.5)
+    # The mesh is coarse behind the ears, where a sharp line would come out jagged.
+    hair = ramp(above_cm / (1 + 4 * ramp(around_deg, 90, 105)), -0.3, 0.5)
     strands = rng.uniform(0.55, 1.45, (len(x), 1))
     paint += hair[:, None] * (_linear(_HAIR[rng.integers(len(_HAIR))]) * strands - paint)
     thickness_cm = rng.uniform(0.4, 2.0) * ramp(above_cm, 0, 3.5)

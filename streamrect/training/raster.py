@@ -40,8 +40,7 @@ def exposed(vertices: Floats, normals: Floats, tris: Indices, toward: Floats) ->
     x, y, z = ((vertices + 0.2 * normals) @ to_map + middle).T
     columns, rows = (np.clip(p - 0.5, 0, side_px - 2).astype(np.intp) for p in (x, y))
     free = [z >= depth[rows + down, columns + across] for down in (0, 1) for across in (0, 1)]
-    share: Floats = np.mean(free, axis=0, dtype=np.float32)
-    return share
+    return np.asarray(np.mean(free, axis=0), np.float32)
 
 
 def _plain(array: Floats) -> Floats:
