@@ -110,6 +110,8 @@ class Frame(Struct, kw_only=True):
     """Counts decoded frames, so a drop shows as a gap."""
     time_s: float
     picture: Picture
+    captured_unix_s: float | None = None
+    """The wall clock when the frame arrived from its camera; None in a file."""
     last: bool = False
     """Every source ends with exactly one such frame, and open tracks end on it."""
     detections: list[Detection] = []
