@@ -1,9 +1,11 @@
 """Follows each face from its last place, and keeps who is who through gaps and crossings."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,10 +13,9 @@ from streamrect.arrays import Box
 from streamrect.face.boxes import Crop, box_around, covered, overlap, shared_area
 from streamrect.face.detection import same_face
 from streamrect.face.flow import Flow
-from streamrect.face.landmarks import SETTLED_DRIFT, Sighting, crop_for, follow, settle
+from streamrect.face.landmarks import SETTLED_DRIFT, Sighting, crop_for
 from streamrect.face.look import Look
 from streamrect.frame import Detection
-from streamrect.networks import Network
 from streamrect.picture import Picture
 
 _KEEP_LOGIT = -2.0
@@ -26,6 +27,28 @@ _COAST_S = 0.5
 """How long a hidden face is taken to keep its speed."""
 _LOOK_EVERY_S, _LOOK_MEMORY_S = 0.2, 1.0
 _SAME_LOOK = 0.3
+
+
+class Landmarker(ABC):
+    """A landmark model, as the tracker uses it. It knows nothing of earlier frames."""
+
+    scheme: ClassVar[str]
+    """Names the points' order. The head model must know it."""
+
+    @abstractmethod
+    def follow(self, picture: Picture, crop: Crop) -> Sighting:
+        """Find the face in a crop about 1.5 times its size, where the last frame left it.
+
+        A track is kept while `presence_logit` is over -2, and is sure of its face over 6.
+        """
+
+    def settle(self, picture: Picture, crop: Crop) -> Sighting:
+        """The same from a detection's crop, which is rougher."""
+        return self.follow(picture, crop)
+
+    def flow(self, picture: Picture, sighting: Sighting) -> Flow | None:
+        """What carries these points through the next frames, if that is cheaper than the model."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +126,10 @@ class Track:
 
 class Tracker:
     def __init__(
-        self, network: Network, interval_s: float, max_gap_s: float, max_faces: int
+        self, model: Landmarker, interval_s: float, max_gap_s: float, max_faces: int
     ) -> None:
         self._interval_s = interval_s
-        self._network = network
+        self._model = model
         self._max_gap_s = max_gap_s
         self._max_faces = max_faces
         self._tracks: list[Track] = []
@@ -133,7 +156,7 @@ class Tracker:
             track.update(seen, index, time_s, crowded)
             if not seen.sighting.carried:
                 worth_it = time_s - self._before_s < self._interval_s and _sure(seen.sighting)
-                track.flow = Flow(picture, seen.sighting) if worth_it else None
+                track.flow = self._model.flow(picture, seen.sighting) if worth_it else None
                 track.flow_until_s = time_s + self._interval_s
         self._before_s = time_s
         return [track for track in self._tracks if track in found]
@@ -176,7 +199,7 @@ class Tracker:
         carried = None
         if track.flow and time_s < track.flow_until_s:
             carried = track.flow.carry(picture, expected)
-        return Seen(carried or follow(self._network, picture, expected), picture)
+        return Seen(carried or self._model.follow(picture, expected), picture)
 
     def _likeliest(self, seen: Seen, found: dict[Track, Seen], time_s: float) -> Track | None:
         """The hidden track that a face belongs to, if any."""
@@ -195,7 +218,7 @@ class Tracker:
             sure = [seen for seen in known if _sure(seen.sighting)]
             if any(same_face(detection.box_xywh, seen.box_xywh) for seen in sure):
                 continue
-            sighting = settle(self._network, picture, crop_for(detection))
+            sighting = self._model.settle(picture, crop_for(detection))
             seen = Seen(sighting, picture)
             if not (seen.in_view and _convincing(detection, seen)):
                 continue

@@ -1,18 +1,27 @@
 """The `detect` stage: proposes places where a track may start."""
 
-from collections.abc import Iterator
-from typing import Annotated
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
 from streamrect.arrays import Size
 from streamrect.face.boxes import centre
 from streamrect.face.change import thumbnail
-from streamrect.face.detection import SMALLEST_INPUT_FACE_PX, Tile, plan_tiles, scan, suppress
+from streamrect.face.detection import (
+    INPUT_PX,
+    SMALLEST_INPUT_FACE_PX,
+    Tile,
+    plan_tiles,
+    scan,
+    suppress,
+)
 from streamrect.face.patrol import Patrol
 from streamrect.face.zones import Zone, draw_zones
 from streamrect.frame import Detection, Frame
 from streamrect.networks import load_network
+from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
 from streamrect.weights import FACE_DETECTOR
 
@@ -34,14 +43,18 @@ class DetectOptions(Options, frozen=True, kw_only=True):
         draw_zones(self.include, self.exclude)
 
 
-class Detect(Stage[DetectOptions]):
-    """Find faces with BlazeFace, over scales and tiles, where the picture changed."""
+class DetectStage(Stage[DetectOptions]):
+    """The tiles, cadence and zones, for any detector."""
 
     provides = frozenset({"detections"})
-    weights = (FACE_DETECTOR,)
+    smallest_face_px: ClassVar[float] = SMALLEST_INPUT_FACE_PX
+    """Smaller faces are looked for only if `min_face_px` asks for them."""
+
+    @abstractmethod
+    def scan(self, picture: Picture, tile: Tile, min_face_px: float) -> Iterable[Detection]:
+        """The faces in one tile, from that size up, that reach `options.min_score`."""
 
     def start(self) -> None:
-        self._network = load_network(FACE_DETECTOR)
         self._zones = draw_zones(self.options.include, self.options.exclude)
         self._patrol: Patrol | None = None
 
@@ -54,14 +67,16 @@ class Detect(Stage[DetectOptions]):
         found = [
             detection
             for tile in self._patrol.due(thumbnail(picture), frame.time_s)
-            for detection in scan(self._network, picture, tile, options.min_score)
+            for detection in self.scan(
+                picture, tile, tile.box_xywh[2] * SMALLEST_INPUT_FACE_PX / INPUT_PX
+            )
         ]
         frame.detections = [each for each in suppress(found) if self._wanted(each, size)]
         yield frame
 
     def _tiles(self, size: Size) -> list[Tile]:
         width, height = size
-        usual_px = max(min(size) / _FACES_PER_SHORT_SIDE, SMALLEST_INPUT_FACE_PX)
+        usual_px = max(min(size) / _FACES_PER_SHORT_SIDE, self.smallest_face_px)
         return [
             tile
             for tile in plan_tiles(size, self.options.min_face_px or usual_px)
@@ -74,3 +89,16 @@ class Detect(Stage[DetectOptions]):
         # A box is only roughly the face's size, so one a little under the limit stays.
         large_enough = detection.box_xywh[2] >= 0.8 * (self.options.min_face_px or 0)
         return large_enough and self._zones.allows(x / size[0], y / size[1])
+
+
+class Detect(DetectStage):
+    """Find faces with BlazeFace, over scales and tiles, where the picture changed."""
+
+    weights = (FACE_DETECTOR,)
+
+    def start(self) -> None:
+        super().start()
+        self._network = load_network(FACE_DETECTOR)
+
+    def scan(self, picture: Picture, tile: Tile, min_face_px: float) -> Iterable[Detection]:
+        return scan(self._network, picture, tile, self.options.min_score)

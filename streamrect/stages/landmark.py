@@ -1,16 +1,21 @@
-"""The `landmark` stage: owns the tracks, and gives each face its dense 3D points."""
+"""The `landmark` stage: owns the tracks, and gives each face its points."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
 from msgspec import Meta
 
+from streamrect.face import landmarks
+from streamrect.face.boxes import Crop
 from streamrect.face.change import CutFinder, thumbnail
-from streamrect.face.landmarks import SCHEME
-from streamrect.face.tracking import Track, Tracker
+from streamrect.face.flow import Flow
+from streamrect.face.landmarks import Sighting
+from streamrect.face.tracking import Landmarker, Track, Tracker
 from streamrect.frame import Face, Frame, Landmarks, TrackEnd
 from streamrect.networks import load_network
+from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
 from streamrect.weights import FACE_LANDMARKS
 
@@ -24,16 +29,20 @@ class LandmarkOptions(Options, frozen=True, kw_only=True):
     """The most faces in one frame. The best detections go first."""
 
 
-class Landmark(Stage[LandmarkOptions]):
-    """Track faces with the 468-point Face Mesh network."""
+class LandmarkStage(Stage[LandmarkOptions]):
+    """The tracks, for any landmark model."""
 
     needs = frozenset({"detections"})
     provides = frozenset({"faces", "landmarks", "tracks_ended"})
-    weights = (FACE_LANDMARKS,)
+
+    @abstractmethod
+    def landmarker(self) -> Landmarker:
+        """Called once for each source, so keep a loaded model in a cache."""
 
     def start(self) -> None:
-        network, options = load_network(FACE_LANDMARKS), self.options
-        self._tracker = Tracker(network, options.interval_s, options.max_gap_s, options.max_faces)
+        model, options = self.landmarker(), self.options
+        self._scheme = model.scheme
+        self._tracker = Tracker(model, options.interval_s, options.max_gap_s, options.max_faces)
         self._cuts = CutFinder()
         self._counts = Counter(faces=0, tracks=0)
 
@@ -44,7 +53,7 @@ class Landmark(Stage[LandmarkOptions]):
         ended += tracker.end_all() if frame.last else tracker.end_lost(frame.time_s)
         frame.detections = []
         self._counts.update(faces=len(seen), tracks=len(ended))
-        frame.faces = [_face(track) for track in seen]
+        frame.faces = [_face(track, self._scheme) for track in seen]
         frame.tracks_ended = [
             TrackEnd(track=track.number, first_frame=track.first_frame, last_frame=track.last_frame)
             for track in ended
@@ -55,11 +64,36 @@ class Landmark(Stage[LandmarkOptions]):
         return self._counts
 
 
-def _face(track: Track) -> Face:
+class Landmark(LandmarkStage):
+    """Track faces with the 468-point Face Mesh network."""
+
+    weights = (FACE_LANDMARKS,)
+
+    def landmarker(self) -> Landmarker:
+        return _FaceMesh()
+
+
+class _FaceMesh(Landmarker):
+    scheme = landmarks.SCHEME
+
+    def __init__(self) -> None:
+        self._network = load_network(FACE_LANDMARKS)
+
+    def follow(self, picture: Picture, crop: Crop) -> Sighting:
+        return landmarks.follow(self._network, picture, crop)
+
+    def settle(self, picture: Picture, crop: Crop) -> Sighting:
+        return landmarks.settle(self._network, picture, crop)
+
+    def flow(self, picture: Picture, sighting: Sighting) -> Flow:
+        return Flow(picture, sighting)
+
+
+def _face(track: Track, scheme: str) -> Face:
     sighting = track.sighting
     return Face(
         track=track.number,
         box_xywh=track.box_xywh,
         score=sighting.score,
-        landmarks=Landmarks(SCHEME, sighting.points_px, sighting.carried),
+        landmarks=Landmarks(scheme, sighting.points_px, sighting.carried),
     )
