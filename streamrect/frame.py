@@ -112,6 +112,18 @@ class Frame(Struct, kw_only=True):
     picture: Picture
     captured_unix_s: float | None = None
     """The wall clock when the frame arrived from its camera; None in a file."""
+    corrupt: bool = False
+    """A camera's frame that was damaged on the way, or predicted from one that was."""
+    monochrome: bool = False
+    """It has no colour, as under infrared light."""
+    clock_break: bool = False
+    """The camera's timestamps jumped or began anew, and `time_s` was carried over the break."""
+    interruption: bool = False
+    """No new frame, but notice that a camera has stopped: for now or, with `last`, for good.
+
+    It repeats the number, times and picture of the frame before it, and has no faces. Open tracks
+    end on it. A sink takes its `tracks_ended` and nothing else.
+    """
     last: bool = False
     """Every source ends with exactly one such frame, and open tracks end on it."""
     detections: list[Detection] = []
