@@ -6,15 +6,18 @@ from typing import Annotated, NoReturn
 import typer
 
 from streamrect.cli import train
+from streamrect.cli.keys import keys
 from streamrect.cli.models import models
 from streamrect.cli.plugins import plugins
 from streamrect.cli.run import run
+from streamrect.credentials import redact
 from streamrect.errors import StreamrectError, UsageError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run)
 app.command()(plugins)
 app.command()(models)
+app.command()(keys)
 app.add_typer(train.app, name="train")
 
 
@@ -45,5 +48,5 @@ def main() -> NoReturn:
 
 
 def _fail(text: str, status: int) -> NoReturn:
-    print("streamrect:", *text.splitlines(), file=sys.stderr)
+    print("streamrect:", *redact(text).splitlines(), file=sys.stderr)
     sys.exit(status)

@@ -1,0 +1,1 @@
+"""Events over ZeroMQ: the `zmq` sink and its `Subscriber`. docs/publishing.md has the format."""
