@@ -34,6 +34,9 @@ class _FrameEvent(_Event, frozen=True, kw_only=True):
     height: int
     captured_unix_s: float | None
     """The publisher's wall clock when the frame arrived from its camera; None in a file."""
+    corrupt: bool = False
+    monochrome: bool = False
+    clock_break: bool = False
 
 
 class _FaceEvent(_FrameEvent, frozen=True, kw_only=True):

@@ -1,0 +1,71 @@
+"""What `streamrect run` does for the `zmq` sink."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event, Thread
+
+from streamrect.engine.config import Config
+from streamrect.engine.graph import Graph
+from streamrect.errors import UsageError
+from streamrect.publishing.address import Address
+from streamrect.publishing.sink import STOP_MARKER, Publish, PublishOptions
+from streamrect.stage import SourceInfo
+
+
+def add_sink(config: Config, address: str | None) -> Config:
+    """For `--publish`. Unless the config says otherwise, the sink takes what `records` takes."""
+    if address is None and "zmq" not in config.stages:
+        return config
+    sink = dict(config.stages.get("zmq", {}))
+    if "after" not in sink:
+        if "records" not in config.stages:
+            raise UsageError("say which stage to publish from: --set zmq.after=STAGE")
+        sink["after"] = config.stages["records"].get("after", ())
+    if address is not None:
+        sink["address"] = address
+    # First, so that in a shared worker an event goes out before other sinks do their work.
+    return Config(settings=config.settings, stages={"zmq": sink, **config.stages} | {"zmq": sink})
+
+
+def check_sinks(graph: Graph, sources: Mapping[str, list[SourceInfo]]) -> None:
+    sinks = _sinks(graph)
+    for options in sinks:
+        Publish.check(options, [source for found in sources.values() for source in found])
+    for options in sinks:
+        line = f"Publishing on {Address.parse(options.address)}"
+        if options.key:
+            line += ", encrypted, to listed keys only"
+        if count := options.wait_for:
+            line += f"; the run waits for {count} subscriber{'s' * (count > 1)}"
+        print(line, file=sys.stderr)
+
+
+@contextmanager
+def release_on(stop: Event, graph: Graph, out_dir: Path) -> Iterator[None]:
+    """A stop reaches only the sources, and a sink that waits for subscribers must hear of it."""
+    if not any(options.wait_for for options in _sinks(graph)):
+        yield
+        return
+    marker, over = out_dir / STOP_MARKER, Event()
+
+    def watch() -> None:
+        while not over.wait(0.1):
+            if stop.is_set():
+                marker.touch()
+
+    marker.unlink(missing_ok=True)
+    watcher = Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        over.set()
+        watcher.join()
+        marker.unlink(missing_ok=True)
+
+
+def _sinks(graph: Graph) -> list[PublishOptions]:
+    found = (node.options() for node in graph.nodes)
+    return [options for options in found if isinstance(options, PublishOptions)]
