@@ -121,3 +121,11 @@ def test_pose_on_aflw2000(data):
         _, found, error_deg, _ = bands[band]
         assert found >= 0.95
         assert error_deg <= most_deg
+
+
+def test_a_profile_is_declined_rather_than_called_frontal(data):
+    profiles = sorted((data / "london/files").glob("*_smiling_*_profile.jpg"))
+    poses = [pose for pose in accuracy.central_faces(profiles, "pose") if pose]
+    assert len(poses) > 0.4 * len(profiles)
+    assert np.mean([abs(pose["yaw_deg"]) < 45 for pose in poses]) < 0.05
+    assert max(pose["confidence"] for pose in poses) < 0.6

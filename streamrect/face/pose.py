@@ -10,6 +10,8 @@ from streamrect.face import rotation
 from streamrect.face.boxes import centre
 from streamrect.frame import HeadFit, Pose
 
+_LEAST_FIT = 0.17
+
 
 class ShapeMemory:
     """A person's head shape: the mean of what each frame suggests, by confidence."""
@@ -25,13 +27,15 @@ class ShapeMemory:
         return replace(head, identity=np.asarray(self._total / self._weight, np.float32))
 
 
-def pose_of(head: HeadFit, score: float) -> Pose:
+def pose_of(head: HeadFit, score: float) -> Pose | None:
+    """None if the landmarks are not on a face: on a profile, they then often read as frontal."""
+    by_fit = score**2 / (1 + (head.misfit_cm / 0.03) ** 4)
+    if by_fit < _LEAST_FIT:
+        return None
     # The network stops turning near 60°, so a reading there could be anything up to profile.
-    by_turn = np.interp(off_axis_deg(head), (35, 55, 70), (1, 0.6, 0.25))
+    by_turn = float(np.interp(off_axis_deg(head), (35, 55, 70), (1, 0.6, 0.25)))
     by_size = min(head.px_per_cm / 2.5, 1)
-    by_fit = 1 / (1 + (head.misfit_cm / 0.04) ** 4)
-    confidence = float(by_turn * by_size * by_fit * score**2)
-    return Pose(*rotation.to_angles(head.rotation), confidence)
+    return Pose(*rotation.to_angles(head.rotation), by_fit * by_turn * by_size)
 
 
 def off_axis_deg(head: HeadFit) -> float:

@@ -15,8 +15,6 @@ from streamrect.stage import Options, Stage
 class FitOptions(Options, frozen=True, kw_only=True):
     fov_deg: Annotated[float, Meta(gt=0, lt=180)] | None = None
     """The camera's field of view across the picture's width. Adds `camera_pose`."""
-    min_confidence: Annotated[float, Meta(ge=0, le=1)] = 0.02
-    """A pose with less confidence is not reported."""
     head_model: str | None = None
     """A file from `streamrect train head`. Give `frontalize` the same one."""
 
@@ -42,11 +40,11 @@ class FitEstimate(Stage[FitOptions]):
         if face.landmarks is None:
             return
         head = self._model.scheme(face.landmarks.scheme).fit(face.landmarks.points_px)
-        pose = pose_of(head, face.score)
-        face.head = self._shapes.setdefault(face.track, ShapeMemory()).refine(head, pose.confidence)
-        if pose.confidence < self.options.min_confidence:
+        face.pose = pose = pose_of(head, face.score)
+        shape = self._shapes.setdefault(face.track, ShapeMemory())
+        face.head = shape.refine(head, pose.confidence if pose else 0)
+        if pose is None:
             return
-        face.pose = pose
         face.light = estimate_light(self._model.probes, face.head, frame.picture)
         if self.options.fov_deg:
             size = frame.picture.width, frame.picture.height
