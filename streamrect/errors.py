@@ -7,3 +7,11 @@ class StreamrectError(Exception):
 
 class UsageError(StreamrectError):
     """The call or the config is wrong. The command exits with status 2."""
+
+
+class Disconnected(StreamrectError):  # noqa: N818
+    """A live source is out of reach for now. It is read again, after `wait_s` at least."""
+
+    def __init__(self, reason: str, wait_s: float = 0.0) -> None:
+        super().__init__(reason)
+        self.wait_s = wait_s

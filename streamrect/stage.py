@@ -8,6 +8,7 @@ from typing import ClassVar, Generic, Literal, TypeVar
 from msgspec import Struct
 
 from streamrect.frame import Frame
+from streamrect.retention import Retention
 from streamrect.weights import Weights
 
 
@@ -19,6 +20,12 @@ class SourceInfo(Struct, frozen=True, kw_only=True):
     name: str
     """What records call the source. Never holds a credential."""
     kind: Literal["video", "still", "live"]
+    address: str = ""
+    """Where to read it, if its name does not say. Only its source stage is given this, and any
+    password in it is masked in what workers write to standard error."""
+
+    def __repr__(self) -> str:
+        return f"SourceInfo({self.name!r}, {self.kind})"
 
 
 class Context(Struct, frozen=True, kw_only=True):
@@ -29,6 +36,12 @@ class Context(Struct, frozen=True, kw_only=True):
     """Every source whose frames can reach this stage. One that cannot be read sends none."""
     source: SourceInfo | None = None
     """The one source that this instance sees; None unless the stage is `per_source`."""
+    retention: Retention = Retention()
+    """How much a live run keeps."""
+
+    @property
+    def live(self) -> bool:
+        return any(source.kind == "live" for source in self.sources)
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -67,6 +80,9 @@ class Stage(ABC, Generic[OptionsT]):
         `last` frame cannot be dropped: if it never comes out, the engine passes it on.
         """
 
+    def tick(self) -> None:
+        """Called about once a second, frames or not, on a stage that is not `per_source`."""
+
     def flush(self) -> Iterable[Frame]:
         """Called after the last frame: yield what was held back, and finish any output."""
         return ()
@@ -82,6 +98,11 @@ class Source(Stage[OptionsT]):
     per_source = False
 
     @classmethod
+    def has_inputs(cls, options: OptionsT) -> bool:
+        """Whether its options name sources, so that it needs no inputs."""
+        return False
+
+    @classmethod
     @abstractmethod
     def find(cls, options: OptionsT, inputs: Sequence[str]) -> list[SourceInfo]:
         """List the sources that the inputs stand for. Called before the run makes any output."""
@@ -91,6 +112,8 @@ class Source(Stage[OptionsT]):
         """Yield one source's frames. The engine sets `last`, and may close the generator early.
 
         A `StreamrectError` ends this source alone: it is reported, and the run goes on.
+        Each live source is read on a thread of its own, and read again after `Disconnected`.
+        Its frames' numbers and times must go on rising from one call to the next.
         """
 
     def progress(self) -> float | None:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import deque
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Self
@@ -9,16 +10,19 @@ from typing import Self
 from streamrect.engine.supervisor import Status
 
 _BAR_WIDTH = 24
-_LOG_EVERY_S = 10.0
+_LOG_EVERY_S, _LIVE_LOG_EVERY_S = 10.0, 60.0
+_LIVE_RATE_OVER_S = 5.0
 _CLEAR_LINE = "\r\x1b[K"
 
 
 class Display:
     """Progress on standard error: one line that is redrawn, or in a log, a new one now and then."""
 
-    def __init__(self) -> None:
+    def __init__(self, live: bool = False) -> None:
+        self._live = live
+        self._states: dict[str, str] = {}
+        self._recent: deque[tuple[float, int, float]] = deque()
         self._clear = _CLEAR_LINE if sys.stderr.isatty() else ""
-        self._first: tuple[float, int, float] | None = None
         self._logged_s = time.monotonic()
         self._problems_shown = 0
 
@@ -32,28 +36,35 @@ class Display:
         for problem in status.problems[self._problems_shown :]:
             print(f"{self._clear}streamrect: {problem}", file=sys.stderr)
         self._problems_shown = len(status.problems)
+        for source, state in status.states.items() - self._states.items():
+            print(f"{self._clear}{time.strftime('%F %T')} {source}: {state}", file=sys.stderr)
+        self._states = dict(status.states)
 
         now_s = time.monotonic()
         # Rates count from the first report, since start-up says nothing about what is left.
-        self._first = self._first or (now_s, status.frames, status.share or 0.0)
-        first_s, first_frames, first_share = self._first
+        if self._live or not self._recent:
+            self._recent.append((now_s, status.frames, status.share or 0.0))
+        while self._live and now_s - self._recent[0][0] > _LIVE_RATE_OVER_S:
+            self._recent.popleft()
+        first_s, first_frames, first_share = self._recent[0]
         if now_s == first_s:
             return
         rate = (status.frames - first_frames) / (now_s - first_s)
         line = f"{status.frames:,} frames  {rate:,.0f} frames/s"
+        line += "".join(f"  {count:,} {name}" for name, count in status.losses.items())
         if status.share and status.share > first_share:
             left_s = (1 - status.share) * (now_s - first_s) / (status.share - first_share)
             bar = ("━" * round(status.share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "·")
             line = f"{bar} {status.share:4.0%}  {line}  {timedelta(seconds=round(left_s))} left"
         if self._clear:
             print(self._clear + line, end="", file=sys.stderr, flush=True)
-        elif now_s - self._logged_s >= _LOG_EVERY_S:
+        elif now_s - self._logged_s >= (_LIVE_LOG_EVERY_S if self._live else _LOG_EVERY_S):
             self._logged_s = now_s
             print(line, file=sys.stderr)
 
 
 def summary(status: Status, counts: Mapping[str, int], elapsed_s: float) -> str:
-    totals = {"frames": status.frames, **counts}
+    totals = {"frames": status.frames, **status.losses, **counts}
     parts = (f"{n:,} {name.removesuffix('s') if n == 1 else name}" for name, n in totals.items())
     line = f"{', '.join(parts)} in {elapsed_s:.1f} s ({status.frames / elapsed_s:,.0f} frames/s)"
     failed = len(status.problems)

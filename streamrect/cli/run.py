@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from threading import Event
 from typing import Annotated
@@ -36,7 +36,8 @@ def parse_time(text: str) -> float:
 
 def run(
     inputs: Annotated[
-        list[str] | None, Argument(metavar="INPUT", help="Videos, pictures, or folders of them.")
+        list[str] | None,
+        Argument(metavar="INPUT", help="Videos, pictures, folders, URLs or cameras."),
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write; by default a new folder in runs/.")
@@ -50,6 +51,9 @@ def run(
     ] = None,
     without: Annotated[
         list[str] | None, Option(metavar="STAGE", help="Take a stage out; may be repeated.")
+    ] = None,
+    publish: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Send events there: tcp://127.0.0.1:5570.")
     ] = None,
     start: Annotated[
         float | None,
@@ -65,23 +69,26 @@ def run(
         bool, Option("--verbose", help="Show tracebacks and the libraries' own logs.")
     ] = False,
 ) -> None:
-    """Find, track and frontalize the faces in videos and pictures."""
+    """Find, track and frontalize the faces in videos, pictures and cameras."""
     started_s = time.monotonic()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow NumPy's import
 
     from streamrect import run_folder, weights
     from streamrect.cli.display import Display, summary
+    from streamrect.cli.keeping import keeping
+    from streamrect.cli.publish import add_sink, check_sinks, release_on
     from streamrect.engine.config import load_config
     from streamrect.engine.graph import build_graph, find_sources
     from streamrect.engine.supervisor import run_graph
 
     span = {"start_s": start, "duration_s": duration}
     graph = build_graph(
-        load_config(DEFAULT_GRAPH, config, assignments or ()),
+        add_sink(load_config(DEFAULT_GRAPH, config, assignments or ()), publish),
         without or (),
         {option: value for option, value in span.items() if value is not None},
     )
     sources = find_sources(graph, inputs or ())
+    check_sinks(graph, sources)
     weights.fetch(item for node in graph.nodes for item in node.stage_class().weights)
     outputs = graph.outputs()
     if out is None:
@@ -93,13 +100,19 @@ def run(
         needs = (f"{name} (needs {fields})" for name, fields in graph.left_out.items())
         print("Also left out:", ", ".join(needs), file=sys.stderr)
 
-    with _stop_on_signals() as stop, Display() as display:
+    live = any(source.kind == "live" for found in sources.values() for source in found)
+    with (
+        _stop_on_signals() as stop,
+        release_on(stop, graph, out),
+        keeping(out, graph.settings.retention) if live else nullcontext(),
+        Display(live) as display,
+    ):
         status = run_graph(graph, sources, out, stop=stop, on_status=display.show, verbose=verbose)
     print(summary(status, graph.totals(status.counts), time.monotonic() - started_s))
     for path in (out / name for name in outputs):
         if path.exists():
             print(f"  {path}{'/' if path.is_dir() else ''}")
-    if stop.is_set():
+    if stop.is_set() and not live:
         raise StreamrectError("stopped early; the output is whole up to there")
     if status.problems:
         raise typer.Exit(1)

@@ -5,13 +5,14 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
 
 from streamrect.engine.wording import suggest
 from streamrect.errors import UsageError
+from streamrect.retention import Retention
 
 Table = dict[str, Any]
 StructT = TypeVar("StructT", bound=Struct)
@@ -27,6 +28,18 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Follow the stages' `worker` keys, or run them all in one worker, or each in its own."""
     queue_mb: Annotated[float, Meta(gt=0)] = 64.0
     """The pixels that a source stage may have on their way through the graph."""
+    live_frames: Annotated[int, Meta(ge=1, le=32)] | None = None
+    """The same in frames, on a live run. By default 2 to 4, by the cameras and the cores."""
+    keep_days: Annotated[float, Meta(gt=0)] = Retention().days
+    keep_gb: Annotated[float, Meta(gt=0)] = Retention().gb
+
+    @property
+    def queue_bytes(self) -> int:
+        return int(self.queue_mb * 2**20)
+
+    @property
+    def retention(self) -> Retention:
+        return Retention(self.keep_days, self.keep_gb)
 
 
 class Config(Struct, frozen=True, kw_only=True):
@@ -52,6 +65,7 @@ def checked(table: Mapping[str, Any], kind: type[StructT], owner: str) -> Struct
     for key in table:
         if key not in fields:
             raise UsageError(f"{owner} has no option {key!r}; {suggest(key, fields)}")
+        _check_named_tables(table[key], fields[key].type, f"{owner}.{key}")
     try:
         return msgspec.convert(table, kind, dec_hook=_from_text)
     except msgspec.ValidationError as error:
@@ -65,6 +79,15 @@ def checked(table: Mapping[str, Any], kind: type[StructT], owner: str) -> Struct
         if choices := _choices(fields[key].type):
             reason = suggest(str(table[key]), choices)
         raise UsageError(f"{owner}: {key} cannot be {table[key]!r}; {reason}") from None
+
+
+def _check_named_tables(value: object, annotation: object, owner: str) -> None:
+    """In `dict[str, SomeStruct]`, msgspec's own message would not say which entry is wrong."""
+    if isinstance(value, dict) and get_origin(annotation) is dict:
+        kind = get_args(annotation)[1]
+        for name, table in value.items():
+            if isinstance(table, dict) and isinstance(kind, type) and issubclass(kind, Struct):
+                checked(table, kind, f"{owner}.{name}")
 
 
 def _choices(annotation: object) -> list[str]:

@@ -1,12 +1,16 @@
-"""Where a source stage's frames enter the graph, and the only place that waits for credit."""
+"""Where a source stage's frames enter the graph: the only place that waits for credit, or drops."""
 
+import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from threading import Event
 from typing import Any
 
+from streamrect.engine.config import Settings
+from streamrect.engine.feed import Feed
 from streamrect.engine.host import StageError
 from streamrect.engine.links import Ticket
 from streamrect.engine.messages import Message, Problem, Progress
@@ -18,59 +22,33 @@ from streamrect.stage import Source, SourceInfo
 
 # Small frames would fit by the thousand, and Ctrl-C has to wait for all that are in the queue.
 _MAX_QUEUED_FRAMES = 32
+_MAX_LIVE_FRAMES = 4
 _PROGRESS_EVERY_S = 0.2
 
 
-class Entrance:
+class _Files:
+    """The sources that can wait, one after another."""
+
     def __init__(
         self,
-        name: str,
         stage: Source[Any],
-        queue_bytes: int,
+        sources: Sequence[SourceInfo],
         stop: Event,
         report: Callable[[Message], None],
     ) -> None:
-        self.name = name
+        self.done = False
         self._stage = stage
-        self._queue_bytes = queue_bytes
         self._stop = stop
         self._report = report
-        self._frames = self._read_all(stage.context.sources)
-        self._admitted = 0
-        self._queued_frames = 0
-        self._queued_bytes = 0
-        self._progress_due_s = 0.0
+        self._frames = (f for source in sources if not stop.is_set() for f in self._read(source))
 
-    def has_credit(self) -> bool:
-        """Any credit at all admits one more frame, so that no frame is too big to enter."""
-        return self._queued_bytes < self._queue_bytes and self._queued_frames < _MAX_QUEUED_FRAMES
+    def is_ready(self) -> bool:
+        return True
 
-    def admit(self) -> tuple[Frame, Ticket] | None:
-        """The next frame, and the ticket that returns its credit; None when all are read."""
-        try:
-            frame = next(self._frames, None)
-            if frame is None or time.monotonic() >= self._progress_due_s:
-                self._report(Progress(self.name, self._admitted, self._stage.progress()))
-                self._progress_due_s = time.monotonic() + _PROGRESS_EVERY_S
-        except Exception as error:
-            raise StageError(self.name, error) from error
-        if frame is None:
-            return None
-        cost_bytes = size_bytes(frame.picture)
-        self._admitted += 1
-        self._queued_frames += 1
-        self._queued_bytes += cost_bytes
-        return frame, Ticket(partial(self._refund, cost_bytes))
-
-    def _refund(self, cost_bytes: int) -> None:
-        self._queued_frames -= 1
-        self._queued_bytes -= cost_bytes
-
-    def _read_all(self, sources: Sequence[SourceInfo]) -> Iterator[Frame]:
-        for source in sources:
-            if self._stop.is_set():
-                return
-            yield from self._read(source)
+    def take(self) -> Frame | None:
+        frame = next(self._frames, None)
+        self.done = frame is None
+        return frame
 
     def _read(self, source: SourceInfo) -> Iterator[Frame]:
         """Stay one frame behind the stage, to mark the last one however the source ends."""
@@ -88,3 +66,89 @@ class Entrance:
         if held:
             held.last = True
             yield held
+
+
+class Entrance:
+    def __init__(
+        self,
+        name: str,
+        stage: Source[Any],
+        settings: Settings,
+        live_run: bool,
+        stop: Event,
+        report: Callable[[Message], None],
+        wake: Callable[[], None],
+    ) -> None:
+        sources = stage.context.sources
+        files = _Files(stage, [each for each in sources if each.kind != "live"], stop, report)
+        self.name = name
+        self._stage = stage
+        self._stop = stop
+        self._report = report
+        self._feeds = [Feed(stage, each, wake) for each in sources if each.kind == "live"]
+        self._turns: list[Feed | _Files] = [*self._feeds, files]
+        """Whoever was served longest ago comes first, so all get equal shares of an overload."""
+        self._queue_bytes = settings.queue_bytes
+        self._queue_frames = _MAX_QUEUED_FRAMES
+        if live_run:  # a frame in a queue only grows old: admit just enough to use the cores
+            busy = min(len(self._feeds) + 1, os.cpu_count() or 1, _MAX_LIVE_FRAMES)
+            self._queue_frames = settings.live_frames or max(busy, 2)
+        self._admitted = 0
+        self._queued_frames = 0
+        self._queued_bytes = 0
+        self._progress_due_s = 0.0
+
+    @property
+    def done(self) -> bool:
+        return not self._turns
+
+    def open(self) -> None:
+        for feed in self._feeds:
+            feed.start()
+
+    def attend(self) -> None:
+        """Pass on a request to stop, and the news. Call often, whether frames come or not."""
+        if not self.done and time.monotonic() < self._progress_due_s:
+            return
+        self._progress_due_s = time.monotonic() + _PROGRESS_EVERY_S
+        losses: Counter[str] = Counter()
+        for feed in self._feeds:
+            if self._stop.is_set():
+                feed.end()
+            while feed.news:
+                self._report(feed.news.popleft())
+            if feed.failure:
+                raise StageError(self.name, feed.failure) from feed.failure
+            losses.update(feed.counts)
+        try:
+            share = None if self._feeds else self._stage.progress()
+        except Exception as error:
+            raise StageError(self.name, error) from error
+        self._report(Progress(self.name, self._admitted, share, dict(losses)))
+
+    def is_ready(self) -> bool:
+        """Any credit at all admits one more frame, so that no frame is too big to enter."""
+        credit = self._queued_bytes < self._queue_bytes and self._queued_frames < self._queue_frames
+        return credit and any(each.is_ready() for each in self._turns)
+
+    def admit(self) -> tuple[Frame, Ticket] | None:
+        """Call when ready. Gives the next frame, if any, and the ticket that returns its credit."""
+        turn = next(each for each in self._turns if each.is_ready())
+        try:
+            frame = turn.take()
+        except Exception as error:
+            raise StageError(self.name, error) from error
+        self._turns.remove(turn)
+        if not turn.done:
+            self._turns.append(turn)
+        if frame is None:
+            return None
+        cost_bytes = size_bytes(frame.picture)
+        self._admitted += not frame.interruption
+        self._queued_frames += 1
+        self._queued_bytes += cost_bytes
+        return frame, Ticket(partial(self._refund, cost_bytes))
+
+    def _refund(self, cost_bytes: int) -> None:
+        self._queued_frames -= 1
+        self._queued_bytes -= cost_bytes

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -134,21 +135,26 @@ def build_graph(
 def find_sources(graph: Graph, inputs: Sequence[str]) -> dict[str, list[SourceInfo]]:
     """List each source stage's sources. `inputs` go to the one that names none of its own."""
     heads = [node for node in graph.nodes if not node.after]
-    unnamed = [node.name for node in heads if not node.inputs]
+    unnamed = [n.name for n in heads if not (n.inputs or _source(n).has_inputs(n.options()))]
     if len(unnamed) > 1:
         raise UsageError(f"only one of {', '.join(unnamed)} may go without `inputs` in the config")
     if unnamed and not inputs:
-        raise UsageError("name an input: a video, a picture or a folder")
+        raise UsageError("name an input: a video, a picture, a folder, a URL or a camera")
     if inputs and not unnamed:
         raise UsageError("the config names every source's inputs; give none on the command line")
     found = {}
     for node in heads:
-        stage = node.stage_class()
-        assert issubclass(stage, Source)
-        found[node.name] = stage.find(node.options(), node.inputs or inputs)
+        given = inputs if node.name in unnamed else node.inputs
+        found[node.name] = _source(node).find(node.options(), given)
     for name in _repeated(source.name for sources in found.values() for source in sources):
-        raise UsageError(f"two source stages would read {name}")
+        raise UsageError(f"two source stages would read {name}, or two inputs have that name")
     return found
+
+
+def _source(node: Node) -> type[Source[Any]]:
+    stage = node.stage_class()
+    assert issubclass(stage, Source)
+    return stage
 
 
 def _wiring(name: str, tables: Mapping[str, Table]) -> _Wiring:

@@ -1,8 +1,7 @@
 """One stage of the graph at work: its instances, and the promise of one last frame a source."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from streamrect.engine.graph import Node
 from streamrect.engine.wording import describe
 from streamrect.errors import StreamrectError
 from streamrect.frame import Frame
-from streamrect.stage import Context, SourceInfo, Stage
+from streamrect.stage import Context, Stage
 
 
 class StageError(StreamrectError):
@@ -21,18 +20,21 @@ class StageError(StreamrectError):
 
 
 class Host:
-    def __init__(self, node: Node, sources: Sequence[SourceInfo], out_dir: Path) -> None:
+    def __init__(self, node: Node, context: Context) -> None:
         self.node = node
         self.counts: Counter[str] = Counter()
-        self._sources = {source.name: source for source in sources}
-        self._context = Context(out_dir=out_dir, sources=tuple(sources))
+        self._sources = {source.name: source for source in context.sources}
+        self._context = context
         self._open: dict[str, Stage[Any]] = {}  # by source, until its last frame has come out
         self._lasts: dict[str, Frame] = {}  # the frame that each ending source will end with
         self._ended: set[str] = set()  # sources whose frame in `_lasts` is ready to go
         try:
             self._class = node.stage_class()
             self._options = node.options()
-            self.shared = None if self._class.per_source else self._start(self._context)
+            self.shared = None if self._class.per_source else self._start(context)
+            # A camera's first frame would go stale while a model loads.
+            cameras = [each.name for each in context.sources if each.kind == "live"]
+            self._unused = {} if self.shared else {name: self._start_for(name) for name in cameras}
         except Exception as error:
             raise StageError(node.name, error) from error
 
@@ -40,8 +42,8 @@ class Host:
         source, last = frame.source, frame.last
         try:
             if source not in self._open:
-                self._open[source] = self.shared or self._start(
-                    replace(self._context, source=self._sources[source])
+                self._open[source] = (
+                    self.shared or self._unused.pop(source, None) or self._start_for(source)
                 )
             stage = self._open[source]
             if last:
@@ -56,16 +58,26 @@ class Host:
             raise StageError(self.node.name, error, frame) from error
         yield from self._close_ended()
 
+    def tick(self) -> None:
+        try:
+            if self.shared:
+                self.shared.tick()
+        except Exception as error:
+            raise StageError(self.node.name, error) from error
+
     def finish(self) -> Iterator[Frame]:
         """Call when no more frames will come."""
         try:
-            if self.shared:
-                yield from self._flush(self.shared)
+            for stage in [self.shared] if self.shared else self._unused.values():
+                yield from self._flush(stage)
         except Exception as error:
             raise StageError(self.node.name, error) from error
         self.shared = None
         self._ended.update(self._lasts)
         yield from self._close_ended()
+
+    def _start_for(self, source: str) -> Stage[Any]:
+        return self._start(replace(self._context, source=self._sources[source]))
 
     def _start(self, context: Context) -> Stage[Any]:
         stage = self._class(self._options, context)
@@ -83,7 +95,8 @@ class Host:
             if source not in self._open:
                 raise StreamrectError(f"it yielded a frame of {source}, which has ended")
             earlier = self._lasts.get(source)
-            if earlier and (frame.last or frame.index >= earlier.index):
+            # An interruption has the number of the frame before it, which may still be held.
+            if earlier and (frame.last or _place(frame) >= _place(earlier)):
                 self._lasts[source] = frame
                 if source in self._ended:
                     yield replace(earlier, last=False)
@@ -96,3 +109,7 @@ class Host:
             del self._open[source]
             yield replace(self._lasts.pop(source), last=True)
         self._ended.clear()
+
+
+def _place(frame: Frame) -> tuple[int, bool]:
+    return frame.index, frame.interruption

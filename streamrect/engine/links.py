@@ -5,9 +5,11 @@ sent on as a result is done, so only a source ever waits, and workers may feed e
 any pattern.
 """
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 
 import zmq
@@ -19,7 +21,7 @@ from streamrect.engine.sockets import Socket
 from streamrect.frame import Frame
 from streamrect.picture import Picture
 
-# A receipt costs as much as a frame to send, so they go in batches.
+# A receipt costs as much as a frame to send, so they go in batches, except on a live run.
 RECEIPT_BATCH = 4
 _RECEIPT_DELAY_S = 0.02
 
@@ -51,10 +53,17 @@ class _Peer:
 
 
 class Links:
-    def __init__(self, own: int, inbox: Socket, peers: Mapping[int, Socket], pools: Pools) -> None:
+    def __init__(
+        self, own: int, inbox: Socket, peers: Mapping[int, Socket], pools: Pools, live: bool
+    ) -> None:
         self._own = own
         self._inbox = inbox
-        inbox.rcvtimeo = round(_RECEIPT_DELAY_S * 1000)
+        self._batch = 1 if live else RECEIPT_BATCH
+        self._bell, self._bell_push = os.pipe()
+        os.set_blocking(self._bell_push, False)
+        self._poller = zmq.Poller()
+        for readable in (inbox, self._bell):
+            self._poller.register(readable, zmq.POLLIN)
         self._peers = {worker: _Peer(socket) for worker, socket in peers.items()}
         self._pools = pools
         self._serial = 0
@@ -77,16 +86,23 @@ class Links:
     def send_end(self, worker: int, stage: str) -> None:
         self._peers[worker].socket.send(messages.encode(End(stage)))
 
+    def wake(self) -> None:
+        """Cut short the wait in `receive`. Any thread may call this."""
+        with suppress(BlockingIOError):
+            os.write(self._bell_push, b".")
+
     def has_mail(self) -> bool:
         return self._inbox.get(zmq.EVENTS) != 0
 
     def receive(self) -> Parcel | End | None:
         """Wait a moment for one message. Receipts are dealt with here, and give None."""
         self._send_receipts()
-        try:
-            message = messages.decode(self._inbox.recv())
-        except zmq.Again:
+        ready = dict(self._poller.poll(round(_RECEIPT_DELAY_S * 1000)))
+        if self._bell in ready:
+            os.read(self._bell, 4096)
+        if self._inbox not in ready:
             return None
+        message = messages.decode(self._inbox.recv())
         if isinstance(message, Parcel | End):
             return message
         assert isinstance(message, Receipt)
@@ -110,7 +126,7 @@ class Links:
         overdue = now_s >= self._receipts_due_s
         for peer in self._peers.values():
             owed = max(len(peer.done), len(peer.released))
-            if owed >= RECEIPT_BATCH or (owed and overdue):
+            if owed >= self._batch or (owed and overdue):
                 receipt = Receipt(_drain(peer.done), _drain(peer.released))
                 peer.socket.send(messages.encode(receipt))
                 self._receipts_due_s = now_s + _RECEIPT_DELAY_S

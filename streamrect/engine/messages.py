@@ -31,6 +31,10 @@ class Plan(_Message, frozen=True):
     socket_dir: bytes
     pool_fds: list[int]
 
+    @property
+    def live(self) -> bool:
+        return any(source.kind == "live" for found in self.sources.values() for source in found)
+
 
 class Findings(Frame, kw_only=True):
     """A frame without its pixels."""
@@ -74,10 +78,23 @@ class Connected(_Message, frozen=True):
     """Worker to supervisor, as are the rest: it needs the socket files no longer."""
 
 
+class Started(_Message, frozen=True):
+    """Its stages have started, and would take a frame at once."""
+
+
 class Progress(_Message, frozen=True):
     stage: str
     frames: int
     share: float | None
+    losses: dict[str, int]
+    """Of live sources' frames: how many were dropped, and how many came corrupt."""
+
+
+class State(_Message, frozen=True):
+    """A live source has connected, or lost its connection."""
+
+    source: str
+    text: str
 
 
 class Problem(_Message, frozen=True):
@@ -95,7 +112,8 @@ class Failed(_Message, frozen=True):
     text: str
 
 
-Message = Plan | Parcel | Receipt | End | Connected | Progress | Problem | Finished | Failed
+_Upward = Connected | Started | Progress | State | Problem | Finished | Failed
+Message = Plan | Parcel | Receipt | End | _Upward
 
 
 def encode(message: Message) -> bytes:

@@ -1,7 +1,7 @@
 """A worker process: it hosts some of the graph's stages, which call each other directly.
 
-Its standard input is its tie to the supervisor. The plan comes first, then any byte asks the
-sources to stop, and the end of the input, however that comes about, ends the process.
+Its standard input is its tie to the supervisor. The plan comes first, then a byte tells the
+sources to go or to stop, and the end of the input, however that comes about, ends the process.
 """
 
 import dataclasses
@@ -9,6 +9,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
@@ -18,21 +19,24 @@ from typing import BinaryIO
 
 import cv2
 import zmq
+from msgspec.structs import replace
 
 from streamrect.engine import messages, sockets
 from streamrect.engine.entrance import Entrance
 from streamrect.engine.graph import Node
 from streamrect.engine.host import Host, StageError
 from streamrect.engine.links import RECEIPT_BATCH, Links, Ticket
-from streamrect.engine.messages import Connected, End, Failed, Finished, Message, Parcel, Plan
+from streamrect.engine.messages import End, Failed, Finished, Message, Parcel, Plan
 from streamrect.engine.pool import Pools
-from streamrect.engine.supervisor import STOP_SIGNALS
+from streamrect.engine.supervisor import GO, STOP_SIGNALS
 from streamrect.engine.wording import describe
 from streamrect.frame import Frame
 from streamrect.picture import Picture
-from streamrect.stage import Source
+from streamrect.stage import Context, Source
 
 Report = Callable[[Message], None]
+
+_TICK_S = 1.0
 
 
 class Worker:
@@ -44,14 +48,13 @@ class Worker:
         edges = [(parent, node.name) for node in graph.nodes for parent in node.after]
         crossings = [{worker_of[parent], worker_of[child]} for parent, child in edges]
         peers = {worker for ends in crossings if own in ends for worker in ends} - {own}
-        queue_bytes = int(graph.settings.queue_mb * 2**20)
 
         self._report = report
-        self._links = _link(plan, own, peers, queue_bytes)
-        report(Connected())
+        self._links = _link(plan, own, peers)
+        report(messages.Connected())
         self._hosts = {node.name: _host(node, plan) for node in mine}
         self._entrances = deque(
-            Entrance(name, host.shared, queue_bytes, stop, report)
+            Entrance(name, host.shared, graph.settings, plan.live, stop, report, self._links.wake)
             for name, host in self._hosts.items()
             if isinstance(host.shared, Source)
         )
@@ -65,16 +68,28 @@ class Worker:
             for name in self._hosts
         }
         self._ended_parents: Counter[str] = Counter()
+        self._tick_due_s = 0.0
 
     def serve(self) -> None:
         """Work, and go on answering receipts until the supervisor ends the process."""
+        for each in self._entrances:
+            each.open()
         while True:
+            self._attend()
             self._entrances.rotate()
-            entrance = next((each for each in self._entrances if each.has_credit()), None)
+            entrance = next((each for each in self._entrances if each.is_ready()), None)
             if entrance and not self._links.has_mail():
                 self._admit(entrance)
             else:
                 self._receive()
+
+    def _attend(self) -> None:
+        for entrance in self._entrances:
+            entrance.attend()
+        if time.monotonic() >= self._tick_due_s:
+            self._tick_due_s = time.monotonic() + _TICK_S
+            for host in self._hosts.values():
+                host.tick()
 
     def _admit(self, entrance: Entrance) -> None:
         host = self._hosts[entrance.name]
@@ -82,7 +97,8 @@ class Worker:
             frame, ticket = admitted
             self._pass_on(host, host.take(frame), ticket)
             ticket.settle()
-        else:
+        if entrance.done:
+            entrance.attend()
             self._entrances.remove(entrance)
             self._finish(host)
 
@@ -131,19 +147,25 @@ class Worker:
                 self._finish(host)
 
 
-def _link(plan: Plan, own: int, peers: set[int], queue_bytes: int) -> Links:
+def _link(plan: Plan, own: int, peers: set[int]) -> Links:
     context: zmq.Context[sockets.Socket] = zmq.Context.instance()
     folder = Path(os.fsdecode(plan.socket_dir))
     inbox = sockets.bind_inbox(context, folder, own)
     outboxes = {peer: sockets.connect(context, folder, peer) for peer in peers}
     # A stage keeps a frame's block after its credit is back, and so does a receipt not yet sent.
     held_frames = sum(node.lookahead_frames for node in plan.graph.nodes) + RECEIPT_BATCH
-    return Links(own, inbox, outboxes, Pools(plan.pool_fds, own, queue_bytes, held_frames))
+    pools = Pools(plan.pool_fds, own, plan.graph.settings.queue_bytes, held_frames)
+    return Links(own, inbox, outboxes, pools, plan.live)
 
 
 def _host(node: Node, plan: Plan) -> Host:
     sources = [source for origin in node.origins for source in plan.sources[origin]]
-    return Host(node, sources, Path(os.fsdecode(plan.out_dir)))
+    context = Context(
+        out_dir=Path(os.fsdecode(plan.out_dir)),
+        sources=tuple(replace(each, address="") if node.after else each for each in sources),
+        retention=plan.graph.settings.retention,
+    )
+    return Host(node, context)
 
 
 def _read_only(picture: Picture) -> Picture:
@@ -152,9 +174,9 @@ def _read_only(picture: Picture) -> Picture:
     return dataclasses.replace(picture, y=y, u=u, v=v)
 
 
-def _watch_supervisor(tie: BinaryIO, socket_dir: bytes, stop: Event) -> None:
-    while tie.read(1):
-        stop.set()
+def _watch_supervisor(tie: BinaryIO, socket_dir: bytes, go: Event, stop: Event) -> None:
+    while order := tie.read(1):
+        (go if order == GO else stop).set()
     shutil.rmtree(socket_dir, ignore_errors=True)  # the supervisor may have been killed
     os._exit(0)
 
@@ -176,8 +198,8 @@ def main(own: int) -> None:
         return
     plan = messages.decode(tie.read(int(size)))
     assert isinstance(plan, Plan)
-    stop = Event()
-    watcher = Thread(target=_watch_supervisor, args=(tie, plan.socket_dir, stop), daemon=True)
+    go, stop = Event(), Event()
+    watcher = Thread(target=_watch_supervisor, args=(tie, plan.socket_dir, go, stop), daemon=True)
     watcher.start()
     cv2.setNumThreads(1)
     folder = Path(os.fsdecode(plan.socket_dir))
@@ -187,7 +209,11 @@ def main(own: int) -> None:
         supervisor.send(messages.encode(message))
 
     try:
-        Worker(plan, own, stop, report).serve()
+        worker = Worker(plan, own, stop, report)
+        report(messages.Started())
+        if plan.live:  # or frames would go stale in front of a worker that is still starting
+            go.wait()
+        worker.serve()
     except Exception as error:
         traceback.print_exc()
         report(Failed(describe(error)))

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain, groupby
+from typing import TypeVar
 
 import av
 import av.filter
@@ -12,10 +13,14 @@ import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from streamrect.arrays import Pixels
-from streamrect.media.decode import Timed
 from streamrect.media.hdr import HDR_TRANSFERS, tone_map
 from streamrect.picture import ColorMatrix, Picture
 
+T = TypeVar("T")
+_Tagged = tuple[av.VideoFrame, T]
+"""A frame, and whatever the caller needs back with its picture."""
+
+_NEUTRAL_CHROMA = (124, 132)
 _USABLE_FORMATS = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in (420, 422, 444)}
 # By FFmpeg's AVColorSpace.
 _MATRICES: dict[int, ColorMatrix] = {
@@ -29,23 +34,33 @@ _MATRICES: dict[int, ColorMatrix] = {
 }
 
 
-def to_pictures(frames: Iterable[Timed], pixel_aspect: Fraction) -> Iterator[tuple[Picture, float]]:
+def to_pictures(
+    frames: Iterable[_Tagged[T]], pixel_aspect: Fraction
+) -> Iterator[tuple[Picture, T]]:
     """Give one picture for each frame. Size and format may change from frame to frame."""
     scaler = VideoReformatter()
     orientation = None
     for _, alike in groupby(frames, _geometry):
-        for frame, time_s in _deinterlaced(alike):
+        for frame, tag in _deinterlaced(alike):
             # Once only: asking for side data ties the frame in a cycle, which delays freeing it.
             orientation = orientation or _orientation(frame)
-            yield _upright(_convert(frame, pixel_aspect, scaler), *orientation), time_s
+            yield _upright(_convert(frame, pixel_aspect, scaler), *orientation), tag
 
 
-def _geometry(timed: Timed) -> tuple[int, int, str]:
-    frame = timed[0]
+def is_monochrome(picture: Picture) -> bool:
+    """Judged on a grid of about 32 rows, of which a camera's coloured caption may take a little."""
+    step = max(len(picture.u) // 32, 1)
+    grid = np.stack([picture.u[::step, ::step], picture.v[::step, ::step]])
+    low, high = _NEUTRAL_CHROMA
+    return bool(np.count_nonzero((grid < low) | (grid > high)) <= grid.size // 500)
+
+
+def _geometry(tagged: _Tagged[T]) -> tuple[int, int, str]:
+    frame = tagged[0]
     return frame.width, frame.height, frame.format.name
 
 
-def _deinterlaced(frames: Iterator[Timed]) -> Iterator[Timed]:
+def _deinterlaced(frames: Iterator[_Tagged[T]]) -> Iterator[_Tagged[T]]:
     """Pass frames through until one is interlaced; filter from there on."""
     for first in frames:
         if first[0].interlaced_frame:
@@ -61,13 +76,13 @@ def _deinterlaced(frames: Iterator[Timed]) -> Iterator[Timed]:
         graph.add("bwdif", "mode=send_frame:deint=interlaced"),
         graph.add("buffersink"),
     ).configure()
-    times_s: deque[float] = deque()
-    for frame, time_s in chain([first], frames, [(None, 0.0)]):
+    tags: deque[T] = deque()
+    for frame, tag in chain([first], frames, [(None, first[1])]):
         graph.vpush(frame)
-        times_s.append(time_s)
+        tags.append(tag)
         # The filter needs the next frame too, so it runs one behind.
-        if len(times_s) > 1:
-            yield graph.vpull(), times_s.popleft()
+        if len(tags) > 1:
+            yield graph.vpull(), tags.popleft()
 
 
 def _convert(frame: av.VideoFrame, pixel_aspect: Fraction, scaler: VideoReformatter) -> Picture:

@@ -13,6 +13,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from streamrect.errors import StreamrectError
+from streamrect.media.address import Address
 
 Timed = tuple[av.VideoFrame, float]
 """A frame and its time in seconds."""
@@ -36,7 +37,7 @@ def open_media(path: Path | str) -> InputContainer:
 class VideoFile:
     """A video or a picture. Its errors are one line that names the file."""
 
-    def __init__(self, path: Path, threads: int = 1) -> None:
+    def __init__(self, path: Path | Address, threads: int = 1) -> None:
         self._path = path
         self._threads = threads
         self._container, self._stream = _open_video(path, threads)
@@ -159,12 +160,14 @@ class VideoFile:
         self._fault = self._fault or f"damaged near {self._demuxed_s:.1f} s"
 
 
-def _open_video(path: Path, threads: int) -> tuple[InputContainer, av.VideoStream]:
+def _open_video(path: Path | Address, threads: int) -> tuple[InputContainer, av.VideoStream]:
     try:
-        container = open_media(path)
+        container = path.open() if isinstance(path, Address) else open_media(path)
     except av.FFmpegError as error:
         reason = "not a video or picture that can be read"
-        if isinstance(error, PermissionError):
+        if isinstance(path, Address):
+            reason = path.explain(error)
+        elif isinstance(error, PermissionError):
             reason = "permission denied"
         elif isinstance(error, FileNotFoundError):
             reason = "it has gone, or its name is not UTF-8"

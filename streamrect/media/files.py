@@ -1,7 +1,6 @@
 """Which files a user's inputs stand for."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -19,7 +18,6 @@ VIDEO_SUFFIXES = _suffixes(
     "mpeg mpg mts mxf nut ogv ts vob webm wmv y4m"
 )
 _MEDIA_SUFFIXES = STILL_SUFFIXES | VIDEO_SUFFIXES | _suffixes("apng avif gif webp")
-_LIVE = re.compile(r"([a-z][a-z0-9+.-]*://|/dev/video)", re.IGNORECASE)
 
 
 def find_files(inputs: Iterable[str]) -> list[Path]:
@@ -27,13 +25,12 @@ def find_files(inputs: Iterable[str]) -> list[Path]:
     found: dict[Path, Path] = {}
     for name in inputs:
         path = Path(name)
-        if live := _LIVE.match(name):
-            # The rest of a URL may hold a password.
-            raise UsageError(f"{live[0]}…: URLs and cameras are not supported yet; name a file")
         if not (name and path.exists()):
+            if ":" in name and ("@" in name or "=" in name):  # it may hold a password
+                raise UsageError("an input is neither a file nor a URL such as rtsp://HOST/PATH")
             raise UsageError(f"{name}: no such file or folder")
         if not (path.is_dir() or path.is_file()):
-            raise UsageError(f"{name}: pipes and devices are not supported; name a file")
+            raise UsageError(f"{name}: pipes, and devices other than cameras, are not supported")
         files = list(_walk(path)) if path.is_dir() else [path]
         if not files:
             raise UsageError(f"{name}: this folder holds no videos or pictures")

@@ -49,8 +49,14 @@ class TrackHistory:
     shots: Thinned[tuple[float, Shot]]
     """With the time of each."""
     final: Shot | None = None
+    epoch_unix_s: float | None = None
+    """On a camera: the wall clock at `time_s` zero."""
+    seen_unix_s: float = 0.0
+    html: str = ""
+    """Its part of the page, kept so that a live report renders only what has changed."""
 
     def add(self, time_s: float, face: Face) -> None:
+        self.html = ""
         self.samples.add(Sample(time_s, face.pose, face.light, face.raw_pose, face.raw_light))
         if face.shot:
             self.shots.add((time_s, face.shot))
@@ -58,7 +64,10 @@ class TrackHistory:
 
 @dataclass
 class RunHistory:
-    """Keeps the `max_tracks` longest tracks; of equally long ones, the first to end."""
+    """Keeps the `max_tracks` longest tracks; of equally long ones, the first to end.
+
+    A camera's tracks go before those, the latest first.
+    """
 
     max_tracks: int
     max_samples: int
@@ -67,23 +76,31 @@ class RunHistory:
     tracks: int = 0
     sources_with_faces: set[str] = field(default_factory=set)
     _open: dict[tuple[str, int], TrackHistory] = field(default_factory=dict)
-    _ended: list[tuple[int, int, TrackHistory]] = field(default_factory=list)
+    _ended: list[tuple[float, int, TrackHistory]] = field(default_factory=list)
     _countdown: "count[int]" = field(default_factory=lambda: count(0, -1))
 
     def add(self, frame: Frame) -> None:
-        self.frames += 1
+        self.frames += not frame.interruption
         for face in frame.faces:
-            self._history(frame.source, face.track).add(frame.time_s, face)
+            history = self._history(frame.source, face.track)
+            history.add(frame.time_s, face)
+            if frame.captured_unix_s is not None:
+                history.seen_unix_s = frame.captured_unix_s
+                history.epoch_unix_s = frame.captured_unix_s - frame.time_s
         for end in frame.tracks_ended:
             if history := self._open.pop((frame.source, end.track), None):
-                history.final = end.shot
+                history.final, history.html = end.shot, ""
                 self._close(history)
 
-    def finish(self) -> list[TrackHistory]:
-        """The tracks that were kept, in no particular order."""
-        while self._open:
-            self._close(self._open.popitem()[1])
-        return [history for _, _, history in self._ended]
+    def kept(self) -> list[TrackHistory]:
+        """The tracks to show now, in no particular order."""
+        entries = [*self._ended, *map(self._ranked, self._open.values())]
+        return [history for _, _, history in heapq.nlargest(self.max_tracks, entries)]
+
+    def forget(self, before_unix_s: float) -> None:
+        """Let go of the cameras' tracks that ended before then."""
+        self._ended = [e for e in self._ended if not 0 < e[2].seen_unix_s < before_unix_s]
+        heapq.heapify(self._ended)
 
     def _history(self, source: str, track: int) -> TrackHistory:
         if (source, track) not in self._open:
@@ -94,7 +111,10 @@ class RunHistory:
             )
         return self._open[source, track]
 
+    def _ranked(self, history: TrackHistory) -> tuple[float, int, TrackHistory]:
+        return history.seen_unix_s or history.samples.seen, next(self._countdown), history
+
     def _close(self, history: TrackHistory) -> None:
-        heapq.heappush(self._ended, (history.samples.seen, next(self._countdown), history))
+        heapq.heappush(self._ended, self._ranked(history))
         if len(self._ended) > self.max_tracks:
             heapq.heappop(self._ended)

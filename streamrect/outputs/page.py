@@ -1,13 +1,15 @@
 """Renders the report: one HTML page that needs nothing else."""
 
+import time
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from streamrect.arrays import Pixels
 from streamrect.outputs import plots
-from streamrect.outputs.history import RunHistory
+from streamrect.outputs.history import RunHistory, TrackHistory
 from streamrect.outputs.images import encode_image
 from streamrect.outputs.palette import track_color
 from streamrect.stage import SourceInfo
@@ -18,9 +20,26 @@ _MAX_NAMED_SOURCES = 20
 def render_report(history: RunHistory, sources: Sequence[SourceInfo]) -> str:
     order = {source.name: place for place, source in enumerate(sources)}
     stills = {source.name for source in sources if source.kind == "still"}
-    tracks = sorted(history.finish(), key=lambda track: (order[track.source], track.track))
+    tracks = sorted(
+        history.kept(), key=lambda track: (order[track.source], -track.seen_unix_s, track.track)
+    )
     empty = [source.name for source in sources if source.name not in history.sources_with_faces]
 
+    return _template().render(
+        run=history,
+        sources=sources,
+        moving=[track for track in tracks if track.source not in stills],
+        still=[track for track in tracks if track.source in stills],
+        empty=empty[:_MAX_NAMED_SOURCES],
+        empty_count=len(empty),
+        plots=plots,
+        live=any(source.kind == "live" for source in sources),
+        now_unix_s=time.time(),
+    )
+
+
+@cache
+def _template() -> Template:
     environment = Environment(
         loader=PackageLoader("streamrect.outputs"),
         autoescape=True,
@@ -29,20 +48,29 @@ def render_report(history: RunHistory, sources: Sequence[SourceInfo]) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        clock=_clock, counted=_counted, data_uri=_data_uri, track_color=track_color
+        clock=_clock,
+        counted=_counted,
+        data_uri=_data_uri,
+        track_color=track_color,
+        date=_date,
+        once=_once,
     )
-    return environment.get_template("report.html").render(
-        run=history,
-        sources=sources,
-        moving=[track for track in tracks if track.source not in stills],
-        still=[track for track in tracks if track.source in stills],
-        empty=empty[:_MAX_NAMED_SOURCES],
-        empty_count=len(empty),
-        plots=plots,
-    )
+    return environment.get_template("report.html")
 
 
-def _clock(time_s: float) -> str:
+def _once(track: TrackHistory, view: Callable[[TrackHistory], str]) -> str:
+    track.html = track.html or view(track)
+    return track.html
+
+
+def _date(unix_s: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(unix_s))
+
+
+def _clock(time_s: float, epoch_unix_s: float | None) -> str:
+    """The time of day on a camera, and otherwise the time into the file."""
+    if epoch_unix_s is not None:
+        return time.strftime("%H:%M:%S", time.localtime(epoch_unix_s + time_s))
     minutes, tenths = divmod(round(max(time_s, 0) * 10), 600)
     hours, minutes = divmod(minutes, 60)
     return f"{f'{hours}:{minutes:02}' if hours else minutes}:{tenths / 10:04.1f}"

@@ -12,12 +12,13 @@ import numpy as np
 from streamrect.frame import Detection, Face, Frame, Landmarks, Light, Pose, TrackEnd
 
 SCHEMA = 1
+_FLAGS = ("corrupt", "monochrome", "clock_break")
 
 Fields = dict[str, Any]
 
 
 def frame_fields(frame: Frame) -> Fields:
-    return {
+    fields = {
         "schema": SCHEMA,
         "source": frame.source,
         "frame": int(frame.index),
@@ -25,6 +26,9 @@ def frame_fields(frame: Frame) -> Fields:
         "width": frame.picture.width,
         "height": frame.picture.height,
     }
+    if frame.captured_unix_s is not None:
+        fields["captured_unix_s"] = _rounded(frame.captured_unix_s, 4)
+    return fields | {flag: True for flag in _FLAGS if getattr(frame, flag)}
 
 
 def detection_fields(found: Detection | Face) -> Fields:

@@ -14,6 +14,12 @@ from streamrect.outputs.soundtrack import Soundtrack
 _TICKS_PER_S = 90_000
 _TIME_BASE = Fraction(1, _TICKS_PER_S)
 _MP4_OPTIONS = {"movflags": "faststart", "movie_timescale": str(_TICKS_PER_S)}
+# Fragments play up to the last second whatever ends the process, and closing rewrites nothing.
+_LIVE_MP4_OPTIONS = {
+    "movflags": "empty_moov+default_base_moof",
+    "frag_duration": "1000000",
+    "flush_packets": "1",
+}
 _MATRIX_CODES = {"bt709": 1, "bt601": 6, "bt2020": 9}
 """From ITU-T H.273."""
 _START_SLACK_S = 0.1
@@ -33,13 +39,18 @@ class VideoWriter:
         audio: bool,
         preset: str,
         crf: int,
+        live: bool = False,
     ) -> None:
+        self.size_bytes = 0
         self._files = ExitStack()
+        muxing = _MP4_OPTIONS | _LIVE_MP4_OPTIONS if live else _MP4_OPTIONS
         # FFmpeg would read a relative name with a colon in it as a protocol.
-        self._output = av.open(path.absolute(), "w", "mp4", options=_MP4_OPTIONS)
+        self._output = av.open(path.absolute(), "w", "mp4", options=muxing)
         self._files.enter_context(self._output)
         # Without B-frames, packets come in the order shown, and each can end where the next begins.
         options = {"preset": preset, "crf": str(crf), "bf": "0"}
+        if live:  # frames that wait in the encoder cost memory, and time when it is closed
+            options["tune"] = "zerolatency"
         self._stream = self._output.add_stream("libx264", options=options, time_base=_TIME_BASE)
         codec = self._stream.codec_context
         codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
@@ -85,6 +96,7 @@ class VideoWriter:
             if self._soundtrack:
                 end = packet.pts + (self._interval if packet.pts == self._pts else 0)
                 self._soundtrack.write_until(end / _TICKS_PER_S)
+            self.size_bytes += packet.size
             self._output.mux(packet)
 
 

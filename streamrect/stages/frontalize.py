@@ -53,7 +53,7 @@ class MeshFrontalize(Stage[MeshOptions]):
         yield frame
 
     def _observe(self, face: Face, frame: Frame) -> None:
-        if face.head is None or face.landmarks is None:
+        if face.head is None or face.landmarks is None or frame.corrupt:
             return
         if face.track not in self._sittings:
             template = TEMPLATES[self.options.template]

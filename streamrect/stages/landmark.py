@@ -44,12 +44,19 @@ class LandmarkStage(Stage[LandmarkOptions]):
         self._scheme = model.scheme
         self._tracker = Tracker(model, options.interval_s, options.max_gap_s, options.max_faces)
         self._cuts = CutFinder()
+        self._shape: tuple[int, ...] = ()
         self._counts = Counter(faces=0, tracks=0)
 
     def process(self, frame: Frame) -> Iterator[Frame]:
         tracker = self._tracker
-        ended = tracker.end_all() if self._cuts.is_cut(thumbnail(frame.picture)) else []
-        seen = tracker.step(frame.picture, frame.detections, frame.index, frame.time_s)
+        before, self._shape = self._shape, frame.picture.y.shape
+        cut = self._cuts.is_cut(thumbnail(frame.picture)) or self._shape != before
+        ended = tracker.end_all() if cut or frame.interruption else []
+        seen = []
+        if not frame.interruption:
+            # A corrupt frame yields no shot, and a track begins with one.
+            detections = [] if frame.corrupt else frame.detections
+            seen = tracker.step(frame.picture, detections, frame.index, frame.time_s)
         ended += tracker.end_all() if frame.last else tracker.end_lost(frame.time_s)
         frame.detections = []
         self._counts.update(faces=len(seen), tracks=len(ended))

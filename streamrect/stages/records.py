@@ -1,6 +1,8 @@
 """The `records` sink: a line of JSON for each frame, and the shots as PNG files."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -8,11 +10,12 @@ import numpy as np
 from streamrect.frame import Face, Frame, Shot, TrackEnd
 from streamrect.outputs import record
 from streamrect.outputs.images import encode_image
+from streamrect.outputs.journal import Journal
 from streamrect.outputs.names import file_stems
 from streamrect.outputs.record import Fields
+from streamrect.retention import EARLIER_LINES, LINES, SHOTS
 from streamrect.stage import Options, Stage
 
-_LINES, _SHOTS = "faces.jsonl", "faces"
 _PICTURES = ("frontal", "aligned", "mask")
 
 
@@ -21,61 +24,101 @@ class RecordsOptions(Options, frozen=True, kw_only=True):
     """Add each face's landmarks, which makes a line about twenty times as long."""
 
 
+@dataclass
+class _Line:
+    fields: Fields
+    faces: list[Face]
+    ends: list[TrackEnd]
+    detections: list[Fields]
+
+
 class Records(Stage[RecordsOptions]):
     """Writes faces.jsonl, and the pictures that it names under faces/."""
 
     per_source = False
-    outputs = (_LINES, _SHOTS)
+    outputs = (LINES, SHOTS, EARLIER_LINES)
 
     def start(self) -> None:
-        (self.context.out_dir / _SHOTS).mkdir(parents=True, exist_ok=True)
-        self._file = (self.context.out_dir / _LINES).open("wb")
-        self._stems = file_stems(self.context.sources)
+        context = self.context
+        self._journal = Journal(context.out_dir, context.retention if context.live else None)
+        self._stems = file_stems(context.sources)
+        self._cameras = {source.name for source in context.sources if source.kind == "live"}
+        self._open_tracks: defaultdict[str, set[int]] = defaultdict(set)
+        self._held: dict[str, _Line] = {}
         self._shots = 0
 
     def process(self, frame: Frame) -> Iterable[Frame]:
-        line = record.frame_fields(frame)
-        line["faces"] = [self._face(frame, face) for face in frame.faces]
-        line["tracks_ended"] = [self._track_end(frame, end) for end in frame.tracks_ended]
-        if frame.detections:
-            line["detections"] = [record.detection_fields(found) for found in frame.detections]
-        # One write for each line, after its shots, so that a reader can follow the run.
-        self._file.write(msgspec.json.encode(line) + b"\n")
-        self._file.flush()
+        if held := self._held.pop(frame.source, None):
+            if frame.interruption:
+                held.ends += frame.tracks_ended
+            self._write(held)
+        may_be_interrupted = frame.source in self._cameras and self._has_open_tracks(frame)
+        if not frame.interruption:
+            line = _Line(
+                record.frame_fields(frame),
+                [msgspec.structs.replace(face) for face in frame.faces],
+                [msgspec.structs.replace(end) for end in frame.tracks_ended],
+                [record.detection_fields(found) for found in frame.detections],
+            )
+            # If the camera dies now, this is the line that its tracks must end on.
+            if may_be_interrupted:
+                self._held[frame.source] = line
+            else:
+                self._write(line)
         yield frame
 
+    def tick(self) -> None:
+        self._journal.turn_if_due()
+
     def flush(self) -> Iterable[Frame]:
-        self._file.close()
+        for line in self._held.values():
+            self._write(line)
+        self._journal.close()
         return ()
 
     def summary(self) -> Mapping[str, int]:
         return {"shots": self._shots}
 
-    def _face(self, frame: Frame, face: Face) -> Fields:
-        fields = record.face_fields(face) | self._save(face.shot, self._paths(frame, face.track))
+    def _has_open_tracks(self, frame: Frame) -> bool:
+        tracks = self._open_tracks[frame.source]
+        tracks.update(face.track for face in frame.faces)
+        tracks.difference_update(end.track for end in frame.tracks_ended)
+        return bool(tracks)
+
+    def _write(self, line: _Line) -> None:
+        """Its shots first, so that a reader finds them."""
+        self._journal.turn_if_due()
+        fields = line.fields
+        fields["faces"] = [self._face(line, face) for face in line.faces]
+        fields["tracks_ended"] = [self._track_end(line, end) for end in line.ends]
+        if line.detections:
+            fields["detections"] = line.detections
+        self._journal.write_line(msgspec.json.encode(fields))
+
+    def _face(self, line: _Line, face: Face) -> Fields:
+        paths = self._save(face.shot, line, f"t{face.track}.f{line.fields['frame']:06d}")
+        fields = record.face_fields(face) | paths
         if self.options.landmarks:
             fields["landmarks"] = face.landmarks and record.landmark_fields(face.landmarks)
         return fields
 
-    def _track_end(self, frame: Frame, end: TrackEnd) -> Fields:
-        if any(face.track == end.track and _same(face.shot, end.shot) for face in frame.faces):
-            paths = self._paths(frame, end.track)
-        else:
-            paths = self._save(end.shot, self._paths(frame, end.track, final=True))
-        return record.track_end_fields(end) | paths
+    def _track_end(self, line: _Line, end: TrackEnd) -> Fields:
+        for face, saved in zip(line.faces, line.fields["faces"], strict=True):
+            if face.track == end.track and _same(face.shot, end.shot):
+                return record.track_end_fields(end) | {name: saved[name] for name in _PICTURES}
+        return record.track_end_fields(end) | self._save(end.shot, line, f"t{end.track}.final")
 
-    def _paths(self, frame: Frame, track: int, *, final: bool = False) -> Fields:
-        moment = "final" if final else f"f{frame.index:06d}"
-        stem = f"{_SHOTS}/{self._stems[frame.source]}.t{track}.{moment}"
-        return {picture: f"{stem}.{picture}.png" for picture in _PICTURES}
-
-    def _save(self, shot: Shot | None, paths: Fields) -> Fields:
+    def _save(self, shot: Shot | None, line: _Line, moment: str) -> Fields:
         if shot is None:
-            return dict.fromkeys(paths)
-        for picture, path in paths.items():
-            (self.context.out_dir / path).write_bytes(encode_image(getattr(shot, picture), ".png"))
+            return dict.fromkeys(_PICTURES)
         self._shots += 1
-        return paths
+        stem = f"{self._stems[line.fields['source']]}.{moment}"
+        return {
+            name: self._journal.save_shot(
+                f"{stem}.{name}.png", encode_image(getattr(shot, name), ".png")
+            )
+            for name in _PICTURES
+        }
 
 
 def _same(a: Shot | None, b: Shot | None) -> bool:

@@ -1,32 +1,43 @@
-"""The `source` stage: video files, pictures and folders of them."""
+"""The `source` stage: video files, pictures, folders of them, URLs and cameras."""
 
 import math
 import os
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import av
 from msgspec import Meta
 
-from streamrect.errors import StreamrectError
+from streamrect.credentials import public_name
+from streamrect.errors import StreamrectError, UsageError
 from streamrect.frame import Frame
-from streamrect.media.convert import to_pictures
+from streamrect.media.address import Address, is_address, is_finite
+from streamrect.media.camera import Camera
+from streamrect.media.convert import is_monochrome, to_pictures
 from streamrect.media.decode import Timed, VideoFile
 from streamrect.media.files import STILL_SUFFIXES, VIDEO_SUFFIXES, find_files
-from streamrect.stage import Options, Source, SourceInfo
+from streamrect.stage import Source, SourceInfo
+from streamrect.stages.cameras import Access, CameraOptions, address, logged_in, merged
+
+_FILE_SUFFIXES = (STILL_SUFFIXES | VIDEO_SUFFIXES) - {".mjpeg", ".mjpg"}
 
 
-class SourceOptions(Options, frozen=True, kw_only=True):
+class SourceOptions(Access, frozen=True, kw_only=True):
     start_s: Annotated[float, Meta(ge=0)] = 0.0
     """Where to begin in each video."""
     duration_s: Annotated[float, Meta(gt=0)] | None = None
-    """How much of each video to read."""
+    """How much of each video or camera to read."""
     threads: Annotated[int, Meta(ge=0)] = 0
-    """Decoding threads; 0 fits the number of cores."""
+    """Decoding threads; 0 fits the number of cores for a file, and is one for a camera."""
+    cameras: dict[str, CameraOptions] = {}  # noqa: RUF012
+    """By the name that records give each."""
 
     @property
     def end_s(self) -> float:
@@ -34,12 +45,27 @@ class SourceOptions(Options, frozen=True, kw_only=True):
 
 
 class AvSource(Source[SourceOptions]):
-    """Decodes videos and pictures into upright frames with square pixels."""
+    """Decodes videos, pictures and cameras into upright frames with square pixels."""
+
+    @classmethod
+    def has_inputs(cls, options: SourceOptions) -> bool:
+        return bool(options.cameras)
 
     @classmethod
     def find(cls, options: SourceOptions, inputs: Sequence[str]) -> list[SourceInfo]:
-        sources = [_identify(path) for path in find_files(inputs)]
-        _check_any_readable(sources, options)
+        sources = [_identify(path) for path in find_files(i for i in inputs if not is_address(i))]
+        urls = dict.fromkeys(logged_in(i, options, "the URL") for i in inputs if is_address(i))
+        with ThreadPoolExecutor() as pool:
+            sources += pool.map(partial(_identify_url, options=options), urls)
+        for name, camera in options.cameras.items():
+            if not name.strip() or not name.isprintable():
+                raise UsageError(f"a camera cannot be named {name!r}")
+            url = logged_in(camera.url, merged(options, camera), f"the url of camera {name}")
+            sources.append(SourceInfo(name=name, kind="live", address=url))
+        if all(source.kind != "live" for source in sources):
+            _check_any_readable(sources, options)
+        elif options.start_s:
+            raise UsageError("--start is for files; a camera starts now")
         return sources
 
     def start(self) -> None:
@@ -47,8 +73,22 @@ class AvSource(Source[SourceOptions]):
         self._total_bytes = sum(map(_size_bytes, self.context.sources))
         self._finished_bytes = 0
         self._current_bytes = 0.0
+        self._cameras: dict[str, Camera] = {}
 
     def read(self, source: SourceInfo) -> Generator[Frame, None, None]:
+        yield from self._camera(source).frames() if source.kind == "live" else self._file(source)
+
+    def progress(self) -> float:
+        return min((self._finished_bytes + self._current_bytes) / max(self._total_bytes, 1), 1)
+
+    def _camera(self, source: SourceInfo) -> Camera:
+        name, options = source.name, self.options
+        if name not in self._cameras:
+            where = address(source.address, merged(options, options.cameras.get(name)))
+            self._cameras[name] = Camera(name, where, options.threads or 1, options.end_s)
+        return self._cameras[name]
+
+    def _file(self, source: SourceInfo) -> Iterator[Frame]:
         size_bytes = _size_bytes(source)
         try:
             for frame, share in _read(source, self.options):
@@ -60,14 +100,11 @@ class AvSource(Source[SourceOptions]):
             self._finished_bytes += size_bytes
             self._current_bytes = 0
 
-    def progress(self) -> float:
-        return min((self._finished_bytes + self._current_bytes) / max(self._total_bytes, 1), 1)
-
 
 def _read(source: SourceInfo, options: SourceOptions) -> Iterator[tuple[Frame, float]]:
     """Yield each frame with the share of the file that it completes."""
     still = source.kind == "still"
-    with VideoFile(Path(source.name), 1 if still else options.threads) as file:
+    with VideoFile(_place(source, options), 1 if still else options.threads) as file:
         # FFmpeg reads a picture's print resolution as the shape of its pixels. No viewer does.
         pixel_aspect = Fraction(1) if still else file.pixel_aspect
         pictures = to_pictures(_frames(file, source, options), pixel_aspect)
@@ -77,11 +114,18 @@ def _read(source: SourceInfo, options: SourceOptions) -> Iterator[tuple[Frame, f
             if count == 0 and options.start_s:
                 skipped = file.frames_before(time_s)
             frame = Frame(source=source.name, index=skipped + count, time_s=time_s, picture=picture)
+            frame.monochrome = is_monochrome(picture)
             yield frame, min(max(time_s - options.start_s, 0) / span_s, 1) if span_s > 0 else 0
         file.check_whole()
 
 
+def _place(source: SourceInfo, options: SourceOptions) -> Path | Address:
+    return address(source.address, options) if source.address else Path(source.name)
+
+
 def _size_bytes(source: SourceInfo) -> int:
+    if source.address:
+        return 1  # not known, but enough to show progress on a URL alone
     path = Path(source.name)
     return path.stat().st_size if path.exists() else 0
 
@@ -102,12 +146,25 @@ def _identify(path: Path) -> SourceInfo:
     return SourceInfo(name=name, kind="still" if still else "video")
 
 
+def _identify_url(url: str, options: SourceOptions) -> SourceInfo:
+    """A URL that is named like a file is one, unless it answers with an endless stream."""
+    name = public_name(url)
+    suffix = PurePosixPath(urlsplit(name).path).suffix.lower()
+    finite = name.startswith("http") and suffix in _FILE_SUFFIXES
+    if finite:
+        with suppress(av.FFmpegError), address(url, options).open() as container:
+            finite = is_finite(container)
+    if not finite:
+        return SourceInfo(name=name, kind="live", address=url)
+    return SourceInfo(name=name, kind="still" if suffix in STILL_SUFFIXES else "video", address=url)
+
+
 def _check_any_readable(sources: Sequence[SourceInfo], options: SourceOptions) -> None:
     """A run that could do nothing fails now, before it has made a folder."""
     problems = []
     for source in sources:
         try:
-            with VideoFile(Path(source.name)) as file:
+            with VideoFile(_place(source, options)) as file:
                 next(_frames(file, source, options))
         except StreamrectError as error:
             problems.append(str(error))

@@ -1,0 +1,105 @@
+"""A live source, read without pause on a thread of its own. Only its newest frame waits."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from contextlib import closing
+from threading import Event, Lock, Thread
+from typing import Any
+
+from msgspec.structs import replace
+
+from streamrect.engine.messages import Problem, State
+from streamrect.engine.wording import describe
+from streamrect.errors import Disconnected, StreamrectError
+from streamrect.frame import Frame
+from streamrect.stage import Source, SourceInfo
+
+_FIRST_WAIT_S, _LONGEST_WAIT_S = 0.125, 1.0
+
+
+class Feed:
+    def __init__(self, stage: Source[Any], source: SourceInfo, wake: Callable[[], None]) -> None:
+        self.counts = Counter(dropped=0, corrupt=0)
+        self.news: deque[State | Problem] = deque()
+        self.failure: Exception | None = None
+        self.done = False
+        self._stage = stage
+        self._source = source
+        self._wake = wake
+        self._lock = Lock()
+        self._waiting: deque[Frame | None] = deque()  # None is where a connection ended
+        self._ended = Event()
+        self._latest: Frame | None = None
+        self._state = ""
+
+    def start(self) -> None:
+        # Nothing waits for this thread, since a silent camera can hold it for seconds.
+        Thread(target=self._run, name=self._source.name, daemon=True).start()
+
+    def end(self) -> None:
+        with self._lock:
+            self._ended.set()
+
+    def is_ready(self) -> bool:
+        return bool(self._waiting) or self._ended.is_set()
+
+    def take(self) -> Frame | None:
+        """Call when ready. Gives a frame, or an interruption if there is a frame to follow."""
+        with self._lock:
+            frame = self._waiting.popleft() if self._waiting else None
+            self.done = self._ended.is_set() and not (frame or self._waiting)
+        latest = self._latest
+        if frame is None:
+            return latest and replace(
+                latest, interruption=True, last=self.done, detections=[], faces=[], tracks_ended=[]
+            )
+        self.counts["dropped"] += frame.index - (latest.index + 1 if latest else 0)
+        self._latest = replace(frame)
+        return frame
+
+    def _run(self) -> None:
+        try:
+            self._read_for_ever()
+        except StreamrectError as error:
+            self.news.append(Problem(describe(error)))
+        except Exception as error:
+            self.failure = error
+        self.end()
+        self._wake()
+
+    def _read_for_ever(self) -> None:
+        wait_s = 0.0
+        while not self._ended.wait(wait_s):
+            connected = False
+            try:
+                with closing(self._stage.read(self._source)) as frames:
+                    for frame in frames:
+                        connected = True
+                        if not self._put(frame):
+                            break
+                return
+            except Disconnected as error:
+                self._say(f"{describe(error)}; trying again")
+                if connected:
+                    self._put(None)
+                    wait_s = 0.0
+                wait_s = max(min(2 * wait_s, _LONGEST_WAIT_S), _FIRST_WAIT_S, error.wait_s)
+
+    def _put(self, frame: Frame | None) -> bool:
+        with self._lock:
+            if self._ended.is_set():
+                return False
+            if frame:
+                self._say(f"connected, {frame.picture.width}x{frame.picture.height}")
+                self.counts["corrupt"] += frame.corrupt
+                if self._waiting and (stale := self._waiting[-1]):
+                    self._waiting.pop()
+                    frame.clock_break |= stale.clock_break
+            self._waiting.append(frame)
+        self._wake()
+        return True
+
+    def _say(self, state: str) -> None:
+        if state != self._state:
+            self._state = state
+            self.news.append(State(self._source.name, state))

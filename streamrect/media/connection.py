@@ -1,0 +1,77 @@
+"""One connection to a camera. A thread drains it, so that no backlog can hide in the network."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+from typing import Any, Self
+
+import av
+from av.format import Flags
+
+from streamrect.errors import Disconnected
+from streamrect.media.address import Address, is_finite
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    packet: "av.Packet[Any]"
+    monotonic_s: float
+    unix_s: float
+
+
+class Connection:
+    def __init__(self, address: Address) -> None:
+        container = address.open()
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            container.close()
+            raise Disconnected("it sends no video that can be decoded")
+        demuxer = container.format
+        self.codec = stream.codec_context
+        self.finite = is_finite(container)
+        # Where a format has no timestamps, FFmpeg makes them up, at 25 frames/s.
+        stamped = not (demuxer.flags & Flags.no_timestamps.value or "jpeg" in demuxer.name)
+        self.tick_s = float(stream.time_base) if stream.time_base and stamped else None
+        self._address = address
+        self._container, self._stream = container, stream
+        self._paced = self.finite or demuxer.name in ("hls", "dash")  # these come in bursts
+        self._queue: SimpleQueue[Arrival | Exception | None] = SimpleQueue()
+        self._closed = Event()
+
+    def __enter__(self) -> Self:
+        Thread(target=self._drain, daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closed.set()
+
+    @property
+    def has_more(self) -> bool:
+        return not self._queue.empty()
+
+    def arrivals(self) -> Iterator[Arrival]:
+        """Until the stream ends. The deadline also covers devices, for which FFmpeg has none."""
+        try:
+            while item := self._queue.get(timeout=self._address.timeout_s):
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        except Empty:
+            raise Disconnected(self._address.silence) from None
+
+    def _drain(self) -> None:
+        try:
+            with self._container:
+                due_s = time.monotonic()
+                for packet in self._container.demux(self._stream):
+                    if self._closed.wait(due_s - time.monotonic() if self._paced else 0):
+                        break
+                    # A recording ends with an empty packet, which drains the decoder.
+                    if packet.size or (self.finite and packet.dts is None):
+                        self._queue.put(Arrival(packet, time.monotonic(), time.time()))
+                        due_s += float((packet.duration or 0) * packet.time_base) or 0.04
+        except Exception as error:
+            self._queue.put(error)
+        self._queue.put(None)
