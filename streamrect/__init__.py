@@ -4,7 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from streamrect.embedder import Embedder, Impostors
     from streamrect.errors import Disconnected, StreamrectError, UsageError
+    from streamrect.face.boxes import Crop
+    from streamrect.face.detection import Tile
+    from streamrect.face.landmarks import Sighting
+    from streamrect.face.tracking import Landmarker
     from streamrect.frame import Detection, Face, Frame, Landmarks, Light, Pose, Shot, TrackEnd
     from streamrect.picture import Picture
     from streamrect.publishing.events import (
@@ -19,15 +24,24 @@ if TYPE_CHECKING:
     )
     from streamrect.publishing.subscriber import Subscriber
     from streamrect.stage import Context, Options, Source, SourceInfo, Stage
+    from streamrect.stages.detect import DetectStage
+    from streamrect.stages.landmark import LandmarkStage
+    from streamrect.weights import Weights
 
 __all__ = [
     "Context",
+    "Crop",
+    "DetectStage",
     "Detection",
-    "Event",
     "Disconnected",
+    "Embedder",
+    "Event",
     "Face",
     "Frame",
     "GapEvent",
+    "Impostors",
+    "LandmarkStage",
+    "Landmarker",
     "Landmarks",
     "Light",
     "Options",
@@ -38,17 +52,24 @@ __all__ = [
     "RunEndEvent",
     "Shot",
     "ShotEvent",
+    "Sighting",
     "Source",
     "SourceInfo",
     "Stage",
     "StreamrectError",
     "Subscriber",
+    "Tile",
     "TrackEnd",
     "TrackEndEvent",
     "TrackStartEvent",
     "UsageError",
+    "Weights",
 ]
-_PARTS = ("errors", "picture", "frame", "stage", "publishing.events", "publishing.subscriber")
+# Searched in this order, so the lighter come first.
+_PARTS = (
+    *("errors", "picture", "frame", "stage", "embedder"),
+    *("publishing.events", "publishing.subscriber", "stages.detect", "stages.landmark"),
+)
 
 
 def __getattr__(name: str) -> object:

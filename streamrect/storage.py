@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,12 @@ from streamrect.files import write_atomically
 SHIPPED = Path(__file__).parent / "data"
 
 
-def save_arrays(path: Path, kind: str, version: int, arrays: Mapping[str, Any]) -> None:
+def save_arrays(
+    path: Path, kind: str, version: int, arrays: Mapping[str, Any], *, private: bool = False
+) -> None:
     content = io.BytesIO()
     np.savez_compressed(content, kind=kind, version=version, **arrays)
-    write_atomically(path, content.getvalue())
+    write_atomically(path, content.getvalue(), private=private)
 
 
 def load_arrays(path: Path, kind: str, version: int) -> dict[str, Floats]:
@@ -29,7 +32,7 @@ def load_arrays(path: Path, kind: str, version: int) -> dict[str, Floats]:
         found_kind, found_version = str(arrays.pop("kind")), int(arrays.pop("version"))
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"{path}: not a streamrect {kind} file, or damaged") from error
     if (found_kind, found_version) != (kind, version):
         raise UsageError(

@@ -15,7 +15,9 @@ from typer.testing import CliRunner
 
 from streamrect import weights
 from streamrect.cli import app
+from streamrect.engine import registry
 from streamrect.errors import StreamrectError
+from streamrect.recognition import embedders
 from streamrect.stages.detect import Detect
 from streamrect.stages.landmark import Landmark
 from streamrect.weights import Weights, fetch
@@ -214,6 +216,10 @@ def test_a_password_in_the_index_url_is_used_and_never_shown(
 def test_the_models_command_lists_and_fetches_what_installed_stages_use(cache, monkeypatch):
     monkeypatch.setattr(Detect, "weights", (A,))
     monkeypatch.setattr(Landmark, "weights", (A, B))
+    # Plugins would fetch their real weights.
+    for module in (registry, embedders):
+        ours = {name: e for name, e in module.installed().items() if e.dist.name == "streamrect"}
+        monkeypatch.setattr(module, "installed", ours.copy)
 
     def states(*arguments):
         output = CliRunner().invoke(app, ["models", *arguments], catch_exceptions=False).stdout

@@ -5,19 +5,23 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from streamrect.cli import train
+from streamrect.cli import gallery, train
 from streamrect.cli.keys import keys
 from streamrect.cli.models import models
 from streamrect.cli.plugins import plugins
+from streamrect.cli.recognize import recognize
 from streamrect.cli.run import run
 from streamrect.credentials import redact
 from streamrect.errors import StreamrectError, UsageError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run)
+app.command()(gallery.enroll)
+app.command()(recognize)
 app.command()(plugins)
 app.command()(models)
 app.command()(keys)
+app.add_typer(gallery.app, name="gallery")
 app.add_typer(train.app, name="train")
 
 

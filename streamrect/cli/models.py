@@ -10,17 +10,20 @@ def models(
         bool, typer.Option("--fetch", help="Download what is missing, so that runs work offline.")
     ] = False,
 ) -> None:
-    """List the models that the installed stages use, and where they are kept."""
+    """List the models that the installed stages and embedders use, and where they are kept."""
     from rich.console import Console
     from rich.filesize import decimal
     from rich.table import Table
 
     from streamrect.engine.registry import installed, load_stage
+    from streamrect.recognition import embedders
     from streamrect.storage import SHIPPED
     from streamrect.weights import fetch, weights_folder
 
     stages = (load_stage(entry.value) for entry in installed().values())
-    used = dict.fromkeys(weights for stage in stages for weights in stage.weights)
+    lists = [stage.weights for stage in stages]
+    lists += [embedders.embedder_class(name).weights for name in embedders.installed()]
+    used = dict.fromkeys(weights for each in lists for weights in each)
     if prefetch:
         fetch(used)
 
@@ -28,7 +31,7 @@ def models(
     for weights in used:
         path, state = weights.path(), weights.state()
         size = decimal(path.stat().st_size) if state == "ready" else ""
-        table.add_row(path.name, state, size, weights.credit or weights.wheel)
+        table.add_row(path.name, state, size, weights.credit or weights.origin)
     for path in sorted(SHIPPED.glob("*.npz")):
         table.add_row(path.name, "ready", decimal(path.stat().st_size), "ships with streamrect")
 

@@ -137,11 +137,11 @@ class Tracker:
         self._before_s = -math.inf
 
     def step(
-        self, picture: Picture, detections: list[Detection], index: int, time_s: float
+        self, picture: Picture, detections: list[Detection], index: int, time_s: float, last: bool
     ) -> list[Track]:
         """The tracks that are seen in this frame, by number."""
         found = self._follow(picture, time_s)
-        strangers = self._examine(picture, detections, found)
+        strangers = self._examine(picture, detections, found, last)
         self._recognize(strangers, found, time_s)
         for seen in sorted(strangers, key=lambda seen: seen.box_xywh):
             self._count += 1
@@ -207,7 +207,7 @@ class Tracker:
         return min((t for t in hidden if hidden[t] < 1), key=hidden.__getitem__, default=None)
 
     def _examine(
-        self, picture: Picture, detections: list[Detection], found: dict[Track, Seen]
+        self, picture: Picture, detections: list[Detection], found: dict[Track, Seen], last: bool
     ) -> list[Seen]:
         """The detected faces that no track holds. A detection can also improve a weak hold."""
         strangers: list[Seen] = []
@@ -220,7 +220,7 @@ class Tracker:
                 continue
             sighting = self._model.settle(picture, crop_for(detection))
             seen = Seen(sighting, picture)
-            if not (seen.in_view and _convincing(detection, seen)):
+            if not (seen.in_view and _convincing(detection, seen, last)):
                 continue
             holder = next((track for track in found if _coincide(seen, found[track])), None)
             if holder and sighting.presence_logit > found[holder].sighting.presence_logit:
@@ -247,9 +247,11 @@ def _sure(sighting: Sighting) -> bool:
     return sighting.presence_logit > _SURE_LOGIT and sighting.drift < SETTLED_DRIFT
 
 
-def _convincing(detection: Detection, seen: Seen) -> bool:
+def _convincing(detection: Detection, seen: Seen, last_chance: bool) -> bool:
     """Each network is fooled by other things, so the doubt of one needs the other's certainty."""
-    needed_logit = np.interp(detection.score, (0.35, 0.6, 0.75), (9, 2, -4))
+    # A video gives a face many chances, and a lookalike too, so it can wait for a better look.
+    scores, logits = ((0.35, 0.6, 0.75), (9, 2, -4)) if last_chance else ((0.35, 0.8), (15, 0))
+    needed_logit = np.interp(detection.score, scores, logits)
     agree = overlap(detection.box_xywh, seen.box_xywh) > 0.25
     settled = seen.sighting.drift < SETTLED_DRIFT or detection.score > 0.6
     return agree and settled and seen.sighting.presence_logit > float(needed_logit)

@@ -1,0 +1,125 @@
+"""Scores `enroll` and `recognize` on the London set. See docs/recognition.md."""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import print_table, run_records
+
+from streamrect.recognition.embedders import load_embedder
+
+ENROLLED = ("neutral_front",)
+PROBES = ("smiling_left_3quarter", "smiling_right_3quarter")
+CALIBRATION = ("smiling_front", "neutral_left_3quarter", "neutral_right_3quarter")
+
+
+def call(*arguments):
+    command = [sys.executable, "-m", "streamrect", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    # A picture that was skipped counts as a miss.
+    if done.returncode and "Added" not in done.stdout:
+        raise RuntimeError(done.stderr)
+    return done.stdout
+
+
+class London:
+    def __init__(self, data, scratch, embedder):
+        self._files, self._scratch, self._embedder = data / "london/files", scratch, embedder
+        self.people = sorted({file.name[:3] for file in self._files.iterdir()})
+
+    def folder(self, people, views):
+        """A subfolder for each person."""
+        top = Path(tempfile.mkdtemp(dir=self._scratch))
+        for person in people:
+            (top / person).mkdir()
+            for view in views:
+                shutil.copy(self._files / f"{person}_{view}.jpg", top / person)
+        return top
+
+    def enroll(self, people):
+        folder = self.folder(people, ENROLLED)
+        gallery = folder.with_suffix(".gallery")
+        call("enroll", folder, "--gallery", gallery, "--embedder", self._embedder)
+        return gallery
+
+    def run(self, people):
+        folder, template = self.folder(people, PROBES), load_embedder(self._embedder).template
+        run_records([folder], folder / "run", f"--set=frontalize.template={template}")
+        return folder / "run"
+
+
+def score(run, gallery, enrolled, strangers):
+    """Counts of pictures: named rightly, of the enrolled, misnamed; named, of the strangers."""
+    names = {}
+    for line in call("recognize", run, "--gallery", gallery, "--json").splitlines():
+        verdict = json.loads(line)
+        names.setdefault(Path(verdict["source"]), set()).add(verdict["name"])
+    given = [(file.parent.name, found - {None}) for file, found in names.items()]
+    return (
+        sum(who in enrolled and found == {who} for who, found in given),
+        len(enrolled) * len(PROBES),
+        sum(who in enrolled and bool(found - {who}) for who, found in given),
+        sum(who in strangers and bool(found) for who, found in given),
+        len(strangers) * len(PROBES),
+    )
+
+
+def halves(people, seed):
+    shuffled = np.random.default_rng(seed).permutation(people).tolist()
+    return shuffled[: len(people) // 2], shuffled[len(people) // 2 :]
+
+
+def default_threshold(london, splits):
+    """Half of the people are enrolled, and nothing is set."""
+    run = london.run(london.people)
+    for seed in range(splits):
+        enrolled, strangers = halves(london.people, seed)
+        yield score(run, london.enroll(enrolled), enrolled, strangers)
+
+
+def held_out(london, splits):
+    """The threshold is measured on half of the people, and tried on the other half."""
+    for seed in range(splits):
+        measured, others = halves(london.people, seed)
+        enrolled, strangers = halves(others, seed)
+        gallery = london.enroll(enrolled)
+        call("gallery", "calibrate", london.folder(measured, CALIBRATION), "--gallery", gallery)
+        yield score(london.run(others), gallery, enrolled, strangers)
+
+
+def row(name, counts):
+    right, enrolled, misnamed, false, strangers = counts
+    shares = (f"{n} of {of} ({n / of:.1%})" for n, of in ((right, enrolled), (false, strangers)))
+    return name, next(shares), misnamed, next(shares)
+
+
+def main():
+    protocols = {protocol.__name__: protocol for protocol in (default_threshold, held_out)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser.add_argument("--only", choices=[*protocols, "calibrate"], action="append")
+    parser.add_argument("--embedder", default="dlib")
+    parser.add_argument("--splits", type=int, default=5)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        london = London(arguments.data, Path(scratch), arguments.embedder)
+        for name in arguments.only or protocols:
+            if name == "calibrate":
+                folder, gallery = (
+                    london.folder(london.people, CALIBRATION),
+                    london.enroll(london.people[:1]),
+                )
+                print(call("gallery", "calibrate", folder, "--gallery", gallery))
+                continue
+            counts = list(protocols[name](london, arguments.splits))
+            rows = [*map(row, range(len(counts)), counts), row("all", np.sum(counts, axis=0))]
+            print_table((name, "Enrolled, named", "Misnamed", "Strangers, named"), rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""dlib's recognizer, detector and landmarks, as streamrect plugins."""

@@ -1,0 +1,1 @@
+"""Galleries, and naming tracks from their shots."""
