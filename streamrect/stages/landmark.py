@@ -56,7 +56,7 @@ class LandmarkStage(Stage[LandmarkOptions]):
         if not frame.interruption:
             # A corrupt frame yields no shot, and a track begins with one.
             detections = [] if frame.corrupt else frame.detections
-            seen = tracker.step(frame.picture, detections, frame.index, frame.time_s)
+            seen = tracker.step(frame.picture, detections, frame.index, frame.time_s, frame.last)
         ended += tracker.end_all() if frame.last else tracker.end_lost(frame.time_s)
         frame.detections = []
         self._counts.update(faces=len(seen), tracks=len(ended))
