@@ -5,6 +5,7 @@ import math
 import re
 import secrets
 import time
+import weakref
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ _log = logging.getLogger(__name__)
 _EVENT = msgspec.msgpack.Decoder(Event)
 _ASK_AGAIN_S, _LONGEST_WAIT_S = 1.0, 60.0
 _LAST_REQUEST_MS = 1000
+"""A publisher that waits for its subscribers must hear that they have its last event."""
 _REFUSALS = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 _WATCHED = (
     _REFUSALS
@@ -72,12 +74,13 @@ class Subscriber:
         self._at_end = self._warned = False
 
         # Asyncio only waits on the sockets. Reading never waits, so cancelling loses no event.
-        self._context = zmq.asyncio.Context()
-        socket = self._context.socket(zmq.SUB)
-        self._async_sockets = socket, socket.get_monitor_socket(_WATCHED)
-        self._socket, self._monitor = (wire.Socket(each) for each in self._async_sockets)
+        socket = zmq.asyncio.Context().socket(zmq.SUB)
+        monitor = socket.get_monitor_socket(_WATCHED)
+        monitor.rcvhwm = 0  # a full one would block ZeroMQ's own thread
+        self._release = weakref.finalize(self, _release, socket, monitor)
+        self._socket, self._monitor = wire.Socket(socket), wire.Socket(monitor)
         self._poller, self._async_poller = zmq.Poller(), zmq.asyncio.Poller()
-        for each in self._async_sockets:
+        for each in (socket, monitor):
             self._poller.register(each, zmq.POLLIN)
             self._async_poller.register(each, zmq.POLLIN)
         for option, value in curve.items():
@@ -109,12 +112,7 @@ class Subscriber:
                 await self._async_poller.poll(self._wait_ms())
 
     def close(self) -> None:
-        if not self._context.closed:
-            self._socket.disable_monitor()
-            for socket in self._async_sockets:
-                # A publisher that waits for us must hear that we have its last event.
-                socket.close(_LAST_REQUEST_MS if self._alone_since_s is None else 0)
-            self._context.term()
+        self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -129,7 +127,7 @@ class Subscriber:
         self.close()
 
     def _take(self) -> Event | None:
-        if self._context.closed:
+        if not self._release.alive:
             raise StreamrectError("the subscriber is closed")
         while self._monitor.poll(0):
             self._note(recv_monitor_message(self._monitor)["event"])
@@ -185,9 +183,11 @@ class Subscriber:
     def _note(self, happening: int) -> None:
         if happening == zmq.EVENT_HANDSHAKE_SUCCEEDED:
             self._alone_since_s, self._warned = None, False
+            self._socket.linger = _LAST_REQUEST_MS
             self._ask_due_s = min(self._ask_due_s, time.monotonic() + _ASK_AGAIN_S)
         elif happening == zmq.EVENT_DISCONNECTED:
             self._alone_since_s = self._alone_since_s or time.monotonic()
+            self._socket.linger = 0
         elif happening == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
             raise StreamrectError(f"{self._address} refused this key: it is not in zmq.clients")
         elif happening & _REFUSALS:
@@ -195,6 +195,13 @@ class Subscriber:
         elif not self._warned:  # a publisher that is just stopping looks the same, so try again
             self._warned = True
             _log.warning("%s hung up during the handshake; are the keys right?", self._address)
+
+
+def _release(socket: zmq.asyncio.Socket, monitor: zmq.asyncio.Socket) -> None:
+    socket.disable_monitor()
+    monitor.close(0)
+    socket.close()
+    socket.context.term()
 
 
 def _first_request(
