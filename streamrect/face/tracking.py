@@ -57,6 +57,7 @@ class Seen:
 
     sighting: Sighting
     picture: Picture
+    detection_score: float = 0.0
 
     @cached_property
     def box_xywh(self) -> Box:
@@ -141,9 +142,11 @@ class Tracker:
     ) -> list[Track]:
         """The tracks that are seen in this frame, by number."""
         found = self._follow(picture, time_s)
-        strangers = self._examine(picture, detections, found, last)
+        strangers = self._examine(picture, detections, found)
         self._recognize(strangers, found, time_s)
-        for seen in sorted(strangers, key=lambda seen: seen.box_xywh):
+        still = last and self._before_s == -math.inf
+        newcomers = (seen for seen in strangers if still or _beyond_doubt(seen))
+        for seen in sorted(newcomers, key=lambda seen: seen.box_xywh):
             self._count += 1
             track = Track(
                 self._count, index, index, seen.sighting, seen.box_xywh, seen.look, time_s
@@ -207,7 +210,7 @@ class Tracker:
         return min((t for t in hidden if hidden[t] < 1), key=hidden.__getitem__, default=None)
 
     def _examine(
-        self, picture: Picture, detections: list[Detection], found: dict[Track, Seen], last: bool
+        self, picture: Picture, detections: list[Detection], found: dict[Track, Seen]
     ) -> list[Seen]:
         """The detected faces that no track holds. A detection can also improve a weak hold."""
         strangers: list[Seen] = []
@@ -219,8 +222,8 @@ class Tracker:
             if any(same_face(detection.box_xywh, seen.box_xywh) for seen in sure):
                 continue
             sighting = self._model.settle(picture, crop_for(detection))
-            seen = Seen(sighting, picture)
-            if not (seen.in_view and _convincing(detection, seen, last)):
+            seen = Seen(sighting, picture, detection.score)
+            if not (seen.in_view and _convincing(detection, seen)):
                 continue
             holder = next((track for track in found if _coincide(seen, found[track])), None)
             if holder and sighting.presence_logit > found[holder].sighting.presence_logit:
@@ -247,14 +250,18 @@ def _sure(sighting: Sighting) -> bool:
     return sighting.presence_logit > _SURE_LOGIT and sighting.drift < SETTLED_DRIFT
 
 
-def _convincing(detection: Detection, seen: Seen, last_chance: bool) -> bool:
+def _convincing(detection: Detection, seen: Seen) -> bool:
     """Each network is fooled by other things, so the doubt of one needs the other's certainty."""
-    # A video gives a face many chances, and a lookalike too, so it can wait for a better look.
-    scores, logits = ((0.35, 0.6, 0.75), (9, 2, -4)) if last_chance else ((0.35, 0.8), (15, 0))
-    needed_logit = np.interp(detection.score, scores, logits)
+    needed_logit = np.interp(detection.score, (0.35, 0.6, 0.75), (9, 2, -4))
     agree = overlap(detection.box_xywh, seen.box_xywh) > 0.25
     settled = seen.sighting.drift < SETTLED_DRIFT or detection.score > 0.6
     return agree and settled and seen.sighting.presence_logit > float(needed_logit)
+
+
+def _beyond_doubt(seen: Seen) -> bool:
+    """A video gives a lookalike hundreds of chances to pass, and a face many to do better."""
+    needed_logit = np.interp(seen.detection_score, (0.35, 0.8), (15, 0))
+    return seen.sighting.presence_logit > float(needed_logit)
 
 
 def _coincide(a: Seen, b: Seen) -> bool:
