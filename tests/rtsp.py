@@ -50,7 +50,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def _free_udp_pair():
+def free_udp_pair():
     """RTP takes an even port, and RTCP the next."""
     while True:
         even = free_port() & ~1
@@ -78,7 +78,7 @@ class Server:
             # It takes `/` only in a hashed password, and digest only with a plain one.
             hashed = base64.b64encode(hashlib.sha256(password.encode()).digest()).decode()
             reader = {"user": USER, "pass": f"sha256:{hashed}" if login == "basic" else password}
-        rtp, rtcp = _free_udp_pair()
+        rtp, rtcp = free_udp_pair()
         settings = {
             "logLevel": "warn",
             **dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False),

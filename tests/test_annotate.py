@@ -148,7 +148,8 @@ def test_pictures_that_start_after_the_sound_still_do(tmp_path):
 def test_a_source_that_is_no_file_starts_at_its_first_frame(tmp_path):
     frames = [a_frame(i, "rtsp://door/1", time_s=9000 + i) for i in range(2)]
     annotate(tmp_path, frames, {"rtsp://door/1": "live"})
-    assert [f.time for f in decoded(tmp_path / "annotated" / "rtsp_door_1.mp4")] == [0, 1]
+    (segment,) = (tmp_path / "annotated" / "rtsp_door_1").iterdir()
+    assert [f.time for f in decoded(segment)] == [0, 1]
 
 
 def test_damaged_sound_costs_no_picture(tmp_path):

@@ -1,7 +1,9 @@
 """A URL or a camera device, how to open it, and how to say why that failed."""
 
+import errno
 import re
 import ssl
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -21,8 +23,6 @@ _PORT_THEN_AT = re.compile(r"[^/]*//[^/@]*:\d+[/?].*@")
 _RTSP_LOGIN_CHARACTERS = 127  # FFmpeg cuts off the rest without a word
 # A playlist or a redirect must not lead to a local file.
 _NETWORK_ONLY = {"protocol_whitelist": "http,https,httpproxy,tcp,tls,udp,rtp,crypto"}
-# The decoder learns all that it needs from the first keyframe, and probing only delays that.
-_NO_PROBING = {"fpsprobesize": "0", "analyzeduration": "1"}
 
 
 def is_address(text: str) -> bool:
@@ -68,7 +68,7 @@ class Address:
     def __repr__(self) -> str:
         return public_name(self.url)
 
-    def open(self) -> InputContainer:
+    def open(self, *, live: bool = False) -> InputContainer:
         """FFmpeg's errors quote the URL, password and all: show only `explain` of them."""
         target, demuxer, options = self.url, None, {"fflags": "-genpts"}
         if is_url(target):
@@ -80,17 +80,27 @@ class Address:
             demuxer = "v4l2"
         else:
             demuxer, _, target = target.partition(":")
+        # The decoder learns all that it needs from the first keyframe, and probing delays that.
+        if live:
+            options["fpsprobesize"] = "0"
         if target.startswith("rtsp"):
-            options |= _NO_PROBING
+            options["analyzeduration"] = "1"
             options |= {"rtsp_transport": self.transport, "allowed_media_types": "video"}
-        return av.open(
-            target,
-            "r",
-            format=demuxer,
-            container_options=options | dict(self.options),
-            metadata_errors="replace",
-            timeout=self.timeout_s,
-        )
+        deadline_s = time.monotonic() + self.timeout_s
+        try:
+            return av.open(
+                target,
+                "r",
+                format=demuxer,
+                container_options=options | dict(self.options),
+                metadata_errors="replace",
+                timeout=self.timeout_s,
+            )
+        except av.error.InvalidDataError:
+            if time.monotonic() < deadline_s:
+                raise
+            # That is what RTSP calls a reply that never came.
+            raise av.error.TimeoutError(errno.ETIMEDOUT, "timed out") from None
 
     def explain(self, error: av.FFmpegError) -> str:
         if is_refusal(error):
@@ -104,13 +114,11 @@ class Address:
             return "no such device"
         if isinstance(error, av.error.InvalidDataError):
             return "it sends no video that can be read"
+        if error.errno == errno.EIO:  # FFmpeg's word for all that can go wrong with a connection
+            checked = self.verify_tls and self.url.startswith(("https", "rtsps"))
+            untrusted = ", or its certificate is not trusted" if checked else ""
+            return f"it cannot be reached{untrusted}"
         reason = error.strerror or "failed"
-        if (
-            self.verify_tls
-            and self.url.startswith(("https", "rtsps"))
-            and type(error) is av.error.OSError
-        ):
-            return "no secure connection: is its certificate trusted?"
         return reason[0].lower() + reason[1:]
 
     @property

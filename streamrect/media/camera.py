@@ -100,6 +100,8 @@ class Camera:
         codec = connection.codec
         # Frame threads each add a frame of delay, and with slice threads damage goes unreported.
         codec.thread_type, codec.thread_count = "FRAME", self._threads
+        if codec.name == "hevc":  # it conceals nothing, and by default reports nothing
+            codec.options = {"err_detect": "explode"}
         corrupt = False
         for arrival in self._worth_decoding(connection):
             try:
@@ -116,6 +118,7 @@ class Camera:
     def _worth_decoding(self, connection: Connection) -> Iterator[Arrival]:
         """From a keyframe on, and from a new one whenever decoding has fallen far behind."""
         skipping_since_s: float | None = time.monotonic()
+        begun = False
         for arrival in connection.arrivals():
             if skipping_since_s is None:
                 if _is_late(arrival, connection, _HOPELESS_S):
@@ -126,8 +129,9 @@ class Camera:
             ):
                 skipping_since_s = None
             if skipping_since_s is None:
+                begun = True
                 yield arrival
-            elif self._count:
+            elif begun:
                 self._count += 1
 
 

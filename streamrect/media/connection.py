@@ -1,11 +1,12 @@
 """One connection to a camera. A thread drains it, so that no backlog can hide in the network."""
 
+import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import av
 from av.format import Flags
@@ -13,17 +14,19 @@ from av.format import Flags
 from streamrect.errors import Disconnected
 from streamrect.media.address import Address, is_finite
 
+Packet: TypeAlias = "av.Packet[Any]"
+
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
-    packet: "av.Packet[Any]"
+    packet: Packet
     monotonic_s: float
     unix_s: float
 
 
 class Connection:
     def __init__(self, address: Address) -> None:
-        container = address.open()
+        container = address.open(live=True)
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             container.close()
@@ -37,6 +40,7 @@ class Connection:
         self._address = address
         self._container, self._stream = container, stream
         self._paced = self.finite or demuxer.name in ("hls", "dash")  # these come in bursts
+        self._lossy = demuxer.name == "rtsp" and address.transport == "udp"
         self._queue: SimpleQueue[Arrival | Exception | None] = SimpleQueue()
         self._closed = Event()
 
@@ -65,7 +69,8 @@ class Connection:
         try:
             with self._container:
                 due_s = time.monotonic()
-                for packet in self._container.demux(self._stream):
+                packets = self._container.demux(self._stream)
+                for packet in _marking_losses(packets) if self._lossy else packets:
                     if self._closed.wait(due_s - time.monotonic() if self._paced else 0):
                         break
                     # A recording ends with an empty packet, which drains the decoder.
@@ -75,3 +80,19 @@ class Connection:
         except Exception as error:
             self._queue.put(error)
         self._queue.put(None)
+
+
+def _marking_losses(packets: Iterator[Packet]) -> Iterator[Packet]:
+    """Decoders miss much of the damage that a lost datagram does, and only the log tells of it."""
+    av.logging.set_level(av.logging.WARNING)
+    av.logging.set_skip_repeated(False)
+    logging.getLogger("libav").setLevel(logging.CRITICAL)  # the rest of it stays silent
+    lost_before = False
+    with av.logging.Capture() as log:  # of this thread alone
+        for packet in packets:
+            lost = any(text.startswith("RTP: missed") for _, _, text in log)
+            log.clear()
+            # The parser runs a frame behind, so the loss is in this one or the next.
+            packet.is_corrupt |= lost or lost_before
+            lost_before = lost
+            yield packet
