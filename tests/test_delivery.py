@@ -203,33 +203,40 @@ def test_a_restarted_publisher_is_noticed(address):
 
 
 def test_a_cut_connection_loses_and_repeats_nothing(address, aside):
-    over, cuts = Event(), []
+    over, passed = Event(), []
 
     def relay(server):
+        """Hangs up in the middle of a connection's second reply, or when nothing moves."""
         while not over.is_set():
-            with suppress(OSError), server.accept()[0] as near:
-                with socket.create_connection(("127.0.0.1", int(address.split(":")[2]))) as far:
-                    passed_bytes = 0
-                    while passed_bytes < 700_000 and not over.is_set():
-                        for end in select.select([near, far], [], [], 0.1)[0]:
-                            data = end.recv(1 << 16)
-                            (far if end is near else near).sendall(data)
-                            passed_bytes += len(data) or 700_000
-                cuts.append(passed_bytes)
+            with (
+                suppress(OSError),
+                server.accept()[0] as near,
+                socket.create_connection(("127.0.0.1", int(address.split(":")[2]))) as far,
+            ):
+                count = 0
+                while count < 700_000 and (ends := select.select([near, far], [], [], 0.3)[0]):
+                    if not (data := ends[0].recv(1 << 16)):
+                        break
+                    (far if ends[0] is near else near).sendall(data)
+                    count += len(data)
+                passed.append(count)
+
+    def passed_a_reply(times):
+        subscriber._socket.poll(0)  # lets ZeroMQ repeat the request, and reads nothing
+        return sum(count > 500_000 for count in passed) >= times
 
     with Station(address) as station, socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(0.1)
+        station.send(40, size_bytes=50_000)
+        station.settle()
         relaying = aside(relay, server)
-        station.send(60, size_bytes=50_000)
         with Subscriber(server.getsockname()[1]) as subscriber:
-            events = []
-            while len(events) < 60:
-                events += take(subscriber, 1)
-                subscriber._socket.poll(10)  # dawdle, so that repeated replies can gather
+            wait_until(lambda: passed_a_reply(times=2))
+            events = take(subscriber, 40)
         over.set()
         relaying.result(PATIENCE_S)
-    assert covered(events) == list(range(1, 61))
-    assert len(cuts) >= 3
+    assert covered(events) == list(range(1, 41))
+    assert max(passed) >= 700_000
 
 
 def test_a_listener_gets_its_topics_and_nobody_elses_replies(address):

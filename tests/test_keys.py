@@ -92,6 +92,8 @@ def test_secret_keys_are_private_and_never_overwritten(tmp_path):
     public.unlink()
     with pytest.raises(UsageError, match="never overwritten"):
         create_keys(tmp_path / "new", tmp_path / "a.b")
+    with pytest.raises(UsageError, match="is a folder"):
+        create_keys(tmp_path)
     assert list(tmp_path.iterdir()) == [secret]
     assert zmq.auth.load_certificate(secret) == pair
 

@@ -8,16 +8,28 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import zmq.auth
-from broadcast import PATIENCE_S, free_address, listen_to_end, plain_socket, take, take_upto
+from broadcast import (
+    PATIENCE_S,
+    covered,
+    free_address,
+    listen_to_end,
+    plain_socket,
+    take,
+    take_upto,
+    wait_until,
+)
 from made_up import a_face, a_frame, a_shot, drive, started
+from rtsp import PASSWORD, Server, write_clip
+from staged import sample_frames
 
-from streamrect import Landmarks, PoseEvent, ShotEvent, Subscriber, TrackEnd, UsageError
+from streamrect import GapEvent, Landmarks, PoseEvent, ShotEvent, Subscriber, TrackEnd, UsageError
 from streamrect.publishing.sink import Publish, PublishOptions
 from streamrect.stage import SourceInfo
 
@@ -66,6 +78,10 @@ def example(marker, address):
     blocks = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
     (code,) = (block for block in blocks if marker in block)
     return code.replace("tcp://127.0.0.1:5570", address)
+
+
+def lines_written():
+    return sum(path.read_text().count("\n") for path in Path("out").glob("faces.jsonl"))
 
 
 def records():
@@ -132,10 +148,7 @@ def test_ctrl_c_ends_the_wait_for_subscribers(command, send, subscribed):
     run = command(*RUN, "--publish", address, *(f"--set=zmq.{option}" for option in options))
     with Subscriber(address if subscribed else free_address()) as subscriber:
         events = take(subscriber, subscribed)
-        lines = Path("out/faces.jsonl")
-        while not (lines.exists() and lines.read_text().count("\n") >= 30):
-            with pytest.raises(subprocess.TimeoutExpired):
-                run.wait(0.1)
+        wait_until(lambda: lines_written() >= 30)
         with pytest.raises(subprocess.TimeoutExpired):
             run.wait(1)
         send(run.pid, signal.SIGINT)
@@ -169,6 +182,31 @@ def test_a_refusal_is_one_line_and_nothing_is_written(command, arguments, expect
     assert (status, err.count("\n")) == (expected, 1), err
     assert reason in err
     assert not list(Path().iterdir())
+
+
+def test_a_camera_runs_on_while_its_subscriber_stalls_and_ctrl_c_ends_its_events(command, tmp_path):
+    address, began_unix_s = free_address(), time.time()
+    clip = write_clip(tmp_path / "door.mp4", sample_frames()[:30])
+    options = "--publish", address, "--set=zmq.pose=true", "--set=zmq.history_mb=0.001"
+    with Server(tmp_path, password=PASSWORD) as server, Subscriber(address) as subscriber:
+        url = server.play("door", clip)
+        run = command("run", server.url("door", login=True), *RUN[2:], *options)
+        events = take(subscriber, 1)
+        wait_until(lambda: lines_written() > 0)
+        lines = lines_written()
+        wait_until(lambda: lines_written() > lines + 30)
+        run.send_signal(signal.SIGINT)
+        status, _, err = finish(run)
+        events += take_upto(subscriber)
+    assert status == 0, err
+    assert covered(events) == list(range(1, events[-1].seq + 1))
+    lost = sum((Counter(e.lost) for e in events if isinstance(e, GapEvent)), Counter())
+    poses = [event for event in events if isinstance(event, PoseEvent)]
+    frames = {line["frame"] for line in records()}
+    assert lost["pose"] == len(frames) - len(poses) > 20
+    for event in (event for event in events if hasattr(event, "source")):
+        assert event.source == url
+        assert began_unix_s < event.captured_unix_s < time.time()
 
 
 def test_cameras_never_wait():

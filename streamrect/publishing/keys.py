@@ -25,7 +25,7 @@ def key_files(name: Path) -> tuple[Path, Path]:
 
 def create_keys(*names: Path) -> None:
     """Make a pair for each name, or none at all if any file is there already."""
-    for name in (name for name in names if name.name in ("", "..")):
+    for name in (name for name in names if name.is_dir()):
         raise UsageError(f"{name} is a folder; name the pair too, as in {name / 'publisher'}")
     pairs = dict.fromkeys(map(key_files, names))
     for path in (path for pair in pairs for path in pair if os.path.lexists(path)):
