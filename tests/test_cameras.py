@@ -1,17 +1,23 @@
 """Whole runs on cameras, as a user starts and stops them."""
 
 import re
+import shutil
 import signal
+import subprocess
+import sys
 from itertools import count, pairwise, repeat
 from pathlib import Path
 from urllib.parse import quote
 
 import av
+import cv2
 import numpy as np
 import pytest
 from live import HARD_PASSWORD, Run, basic_login, gate, mjpeg, silent_server, web_server
 from rtsp import PASSWORD, USER, Server, free_port, write_clip
 from staged import SAMPLE, room, with_person
+
+from streamrect.files import write_atomically
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 DECODE_ONLY = ("--without", "detect", "--without", "annotate", "--set", "placement=one")
@@ -221,3 +227,22 @@ def test_a_run_stays_under_its_limit_on_disk(tmp_path):
     assert "at most 7 days and 0.0003 GB" in run.said
     assert 200_000 < sum(path.stat().st_size for path in pieces) <= 300_000
     assert (run.out / "annotated" / "mine.mp4").exists()
+
+
+def test_a_simulated_device_that_is_unplugged_and_plugged_in_again(tmp_path, visitor):
+    if sys.platform != "linux" or not shutil.which("cc"):
+        pytest.skip("needs Linux and a C compiler")
+    driver, picture = tmp_path / "driver.so", tmp_path / "picture"
+    source = Path(__file__).with_name("fake_v4l2.c")
+    subprocess.run(["cc", "-w", "-shared", "-fPIC", source, "-o", driver], check=True)
+    pixels = cv2.cvtColor(visitor, cv2.COLOR_RGB2YUV_I420).tobytes()
+    picture.write_bytes(pixels)
+    env = {"LD_PRELOAD": str(driver), "FAKE_PICTURE": str(picture)}
+    with Run(tmp_path, "/dev/video-fake", "--without", "estimate", **env) as run:
+        run.until(lambda: with_faces(run.lines()))
+        picture.unlink()
+        run.until(lambda: ends(run.lines()) and "no such device; trying again" in run.said)
+        write_atomically(picture, pixels)
+        run.until(lambda: any(line["faces"][0]["track"] == 2 for line in with_faces(run.lines())))
+        assert run.stop() == 0
+    assert {(line["source"], line["width"]) for line in run.lines()} == {("/dev/video-fake", 320)}

@@ -236,9 +236,8 @@ def test_wrong_inputs_are_usage_errors(tmp_path):
         find(tmp_path / "gone.mp4")
     with pytest.raises(UsageError, match="holds no videos or pictures"):
         find(tmp_path)
-    with pytest.raises(UsageError, match="not supported") as refusal:
-        find("rtsp://user:secret@127.0.0.1/door")
-    assert "secret" not in str(refusal.value)
+    with pytest.raises(UsageError, match="not supported"):
+        find(os.devnull)
 
 
 def test_every_public_sample_of_a_format_is_read_whole(data):

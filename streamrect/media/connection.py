@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
@@ -11,6 +12,7 @@ from typing import Any, Self, TypeAlias
 import av
 from av.format import Flags
 
+from streamrect.credentials import is_url
 from streamrect.errors import Disconnected
 from streamrect.media.address import Address, is_finite
 
@@ -35,7 +37,8 @@ class Connection:
         self.codec = stream.codec_context
         self.finite = is_finite(container)
         # Where a format has no timestamps, FFmpeg makes them up, at 25 frames/s.
-        stamped = not (demuxer.flags & Flags.no_timestamps.value or "jpeg" in demuxer.name)
+        unstamped = demuxer.flags & Flags.no_timestamps.value  # type: ignore[operator]
+        stamped = not (unstamped or "jpeg" in demuxer.name)
         self.tick_s = float(stream.time_base) if stream.time_base and stamped else None
         self._address = address
         self._container, self._stream = container, stream
@@ -67,10 +70,9 @@ class Connection:
 
     def _drain(self) -> None:
         try:
-            with self._container:
+            with self._container, closing(self._packets()) as packets:
                 due_s = time.monotonic()
-                packets = self._container.demux(self._stream)
-                for packet in _marking_losses(packets) if self._lossy else packets:
+                for packet in packets:
                     if self._closed.wait(due_s - time.monotonic() if self._paced else 0):
                         break
                     # A recording ends with an empty packet, which drains the decoder.
@@ -80,6 +82,21 @@ class Connection:
         except Exception as error:
             self._queue.put(error)
         self._queue.put(None)
+
+    def _packets(self) -> Generator[Packet, None, None]:
+        packets = self._container.demux(self._stream)
+        if not is_url(self._address.url):
+            packets = map(_copied, packets)
+        yield from _marking_losses(packets) if self._lossy else packets
+
+
+def _copied(packet: Packet) -> Packet:
+    """A device only lends its memory, and a raw frame would still point there once it is closed."""
+    copy: Packet = av.Packet(packet.size)
+    copy.update(packet)
+    copy.pts, copy.dts, copy.time_base = packet.pts, packet.dts, packet.time_base
+    copy.is_keyframe, copy.is_corrupt = packet.is_keyframe, packet.is_corrupt
+    return copy
 
 
 def _marking_losses(packets: Iterator[Packet]) -> Iterator[Packet]:

@@ -88,9 +88,9 @@ class RunHistory:
                 history.seen_unix_s = frame.captured_unix_s
                 history.epoch_unix_s = frame.captured_unix_s - frame.time_s
         for end in frame.tracks_ended:
-            if history := self._open.pop((frame.source, end.track), None):
-                history.final, history.html = end.shot, ""
-                self._close(history)
+            if ended := self._open.pop((frame.source, end.track), None):
+                ended.final, ended.html = end.shot, ""
+                self._close(ended)
 
     def kept(self) -> list[TrackHistory]:
         """The tracks to show now, in no particular order."""

@@ -17,7 +17,8 @@ class Journal:
     def save_shot(self, name: str, content: bytes) -> str:
         """Return its path from the run's folder. Call before writing the line that names it."""
         path = f"{self._shots}/{name}"
-        (self._out_dir / self._shots).mkdir(exist_ok=True)
+        if self._retention:  # only now, so that an hour with nothing in it leaves nothing
+            (self._out_dir / self._shots).mkdir(exist_ok=True)
         self._size_bytes += (self._out_dir / path).write_bytes(content)
         return path
 

@@ -60,7 +60,7 @@ class MeshFrontalize(Stage[MeshOptions]):
             self._sittings[face.track] = _Sitting(Portrait(self._model, template))
         sitting = self._sittings[face.track]
         portrait = sitting.portrait
-        quality = assess(face, face.head, frame.picture)
+        quality = assess(face, face.landmarks, face.head, frame.picture)
         face.quality, face.reasons = quality.score, quality.reasons
 
         # Carried points would misplace the lips, and fresh ones are never more than a moment away.
