@@ -187,14 +187,14 @@ def _serving(server):
 
 
 def mjpeg(pictures, every_s=0.05):
-    """An answer that streams the RGB pictures which `pictures()` gives."""
+    """An answer that streams the RGB pictures, or bytes, which `pictures()` gives."""
 
     def answer(handler):
         handler.send_response(200)
         handler.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
         handler.end_headers()
         for rgb in pictures():
-            jpeg = encode_image(rgb, ".jpg")
+            jpeg = rgb if isinstance(rgb, bytes) else encode_image(rgb, ".jpg")
             head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
             handler.wfile.write(head + jpeg + b"\r\n")
             time.sleep(every_s)

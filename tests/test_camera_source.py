@@ -4,7 +4,7 @@ import ssl
 import subprocess
 import time
 from contextlib import closing
-from itertools import count, islice, pairwise, repeat
+from itertools import chain, count, islice, pairwise, repeat
 from pathlib import Path
 
 import av
@@ -209,6 +209,13 @@ def test_mjpeg_is_timed_by_arrival_and_may_change_format():
     span_s = frames[-1].captured_unix_s - frames[0].captured_unix_s
     assert frames[-1].time_s == pytest.approx(span_s, abs=0.1)
     assert all(b.time_s > a.time_s for a, b in pairwise(frames))
+
+
+def test_a_camera_that_turns_to_sending_rubbish_is_opened_anew(monkeypatch):
+    monkeypatch.setattr("streamrect.media.camera._NO_KEYFRAME_S", 0)
+    answer = mjpeg(lambda: chain([quadrants()] * 5, repeat(bytes(500))))
+    with web_server(answer) as url, pytest.raises(Disconnected, match="can be decoded"):
+        first(6, url, timeout_s=1.5)
 
 
 def test_a_small_face_in_a_grey_room_is_colour():

@@ -62,7 +62,9 @@ class Camera:
             reason = self._address.explain(error)
             if is_refusal(error):
                 # A login that once worked may be refused while the camera restarts.
-                final, wait_s = not self._count, _REFUSED_WAIT_S
+                final = not self._count
+            if is_refusal(error) or isinstance(error, av.error.HTTPForbiddenError):
+                wait_s = _REFUSED_WAIT_S
         overtime = time.monotonic() - self._began_s >= self._duration_s
         if final or (overtime and not self._count):
             raise StreamrectError(f"{self._name}: {reason}")
@@ -102,8 +104,10 @@ class Camera:
         codec.thread_type, codec.thread_count = "FRAME", self._threads
         if codec.name == "hevc":  # it conceals nothing, and by default reports nothing
             codec.options = {"err_detect": "explode"}
-        corrupt = False
+        corrupt, decoded_s = False, time.monotonic()
         for arrival in self._worth_decoding(connection):
+            if arrival.monotonic_s - decoded_s > _NO_KEYFRAME_S + self._address.timeout_s:
+                raise Disconnected("it sends no video that can be decoded")
             try:
                 frames = codec.decode(arrival.packet)
             except av.FFmpegError:
@@ -113,6 +117,7 @@ class Camera:
                 # The decoder flags only the frame that was hit. The smear stays until a keyframe.
                 damaged = frame.is_corrupt or arrival.packet.is_corrupt
                 corrupt = damaged or (corrupt and not frame.key_frame)
+                decoded_s = arrival.monotonic_s
                 yield frame, arrival, corrupt
 
     def _worth_decoding(self, connection: Connection) -> Iterator[Arrival]:
