@@ -65,9 +65,9 @@ def try_head(ict, seed, folder):
     lines = run_records(files.values(), folder / "run")
     pictures = {}
     for name, file in files.items():
-        (ended,) = (
-            e for line in lines if line["source"] == str(file) for e in line["tracks_ended"]
-        )
+        own = (line for line in lines if line["source"] == str(file))
+        # If the jump between the views is taken for a cut, the last track has to stand for both.
+        *_, ended = (end for line in own for end in line["tracks_ended"])
         kind = "frontal" if name in tracks else "aligned"
         pictures[name] = cv2.imread(folder / "run" / ended[kind])
     darkened = (pictures["plain"].astype(float) - pictures["true"]).sum(axis=2) * FACE
@@ -78,7 +78,7 @@ def try_head(ict, seed, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 112), metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 124), metavar=("FROM", "TO"))
     parser.add_argument("--sheet", type=Path, help="write every picture to this file")
     arguments = parser.parse_args()
     ict, names = load_ict(arguments.data / "heads/ict"), ("left", "right", "both")

@@ -36,10 +36,13 @@ def fuse(chart: Chart, views: Sequence[Unwarped], merits: Floats) -> Fused:
     colour, observed = lead.colour, lead.seen
     if len(views) > 1:
         colours = [lead.colour, *(_matched(chart, view, lead) for view in views[1:])]
-        parts = zip(
-            _registered(chart, colours, views, merits), _shares(chart, views, merits), strict=True
-        )
+        colours = _registered(chart, colours, views, merits)
+        parts = zip(colours, _shares(chart, views, merits), strict=True)
         colour = np.sum([weigh(part, to_texture(share)) for part, share in parts], axis=0)
+        # Each view's relighting errs in its own way, so broad shading is the mean of them all.
+        mean = np.tensordot((merits / merits.sum()).astype(np.float32), colours, 1)
+        wanted, own = (cv2.GaussianBlur(from_texture(c), (0, 0), 3) + 1e-3 for c in (mean, colour))
+        colour *= to_texture(wanted / own)
         observed = np.max([view.seen for view in views], axis=0)
 
     # From the side there is no edge between jaw and neck, so the jaw is given its shadow.
@@ -73,7 +76,7 @@ def _registered(
     for flow, other in zip(flows[1:], others, strict=True):
         found = np.clip(matcher.calc(lead, other, flow), -_MOST_SLIDE_CELLS, _MOST_SLIDE_CELLS)
         flow[:] = charts.spread(found, chart.face, 3)
-    trust = merits / (8**2 + np.array([view.turn_deg for view in views]) ** 2)
+    trust = merits / (8**2 + np.minimum([view.turn_deg for view in views], 30) ** 2)
     flows -= np.tensordot(trust / trust.sum(), flows, 1)
     flows *= charts.TEXTURE_PX / GRID
     return [
@@ -90,7 +93,8 @@ def _shares(chart: Chart, views: Sequence[Unwarped], merits: Floats) -> Floats:
             for view, merit in zip(views, merits.tolist(), strict=True)
         ]
     )
-    # Eyes and mouth come from one moment, wherever that view sees them well.
-    weights[0] *= 1 + (2 + 20 * chart.features) * ramp(views[0].detail, 0.8, 0.95)
+    # Eyes and mouth come from one moment, if that view sees them all well.
+    lead, frontal = views[0], float(np.interp(views[0].turn_deg, (20, 35), (1, 0)))
+    weights[0] *= 1 + frontal * (2 + 20 * chart.features) * ramp(lead.detail, 0.8, 0.95)
     shares: Floats = weights / weights.sum(axis=0)
     return shares

@@ -80,7 +80,9 @@ class Portrait:
             light,
         )
         template = self._template
-        to_aligned = template.to_output(marks_of(template, landmarks.scheme, landmarks.points_px))
+        to_aligned = template.to_output(
+            marks_of(template.marks, landmarks.scheme, landmarks.points_px)
+        )
         aligned = picture.warp_rgb(to_aligned, (template.side_px, template.side_px))
         return View(capture, landmarks.scheme, aligned, quality)
 
@@ -120,7 +122,7 @@ class Portrait:
         surface = morph(chart.mean, chart.modes, head.identity, head.expression)[..., :2]
         points = self._model.scheme(lead.scheme).expected_cm(head, np.array([0, 0, 1]))[:, :2]
         points = (points + trust * unwarped.points_nudge_cm) * Y_UP[:2]
-        to_output = self._template.to_output(marks_of(self._template, lead.scheme, points))
+        to_output = self._template.to_output(marks_of(self._template.marks, lead.scheme, points))
         return transform(to_output, (surface + trust * unwarped.nudge_cm) * Y_UP[:2])
 
     def _fused_quality(self, lead: View, observed: Floats) -> Quality:

@@ -9,7 +9,8 @@ import numpy as np
 from streamrect.arrays import Pixels
 from streamrect.face.boxes import Crop, centre, covered
 from streamrect.face.pose import off_axis_deg
-from streamrect.frame import Face, HeadFit
+from streamrect.face.templates import marks_of
+from streamrect.frame import Face, HeadFit, Landmarks
 from streamrect.picture import Picture
 
 _CROP_PX = 64
@@ -32,7 +33,7 @@ class Quality:
         return tuple(sorted(faults, key=self.factors.__getitem__))
 
 
-def assess(face: Face, head: HeadFit, picture: Picture) -> Quality:
+def assess(face: Face, landmarks: Landmarks, head: HeadFit, picture: Picture) -> Quality:
     # A face with few pixels is shown at its own size, or it would count as blurred too.
     side_px = min(max(round(_CROP_CM * head.px_per_cm), 16), _CROP_PX)
     crop = Crop(*centre(face.box_xywh), _CROP_CM * head.px_per_cm)
@@ -42,6 +43,7 @@ def assess(face: Face, head: HeadFit, picture: Picture) -> Quality:
     across = (
         light.strength * (1 - _cos(light.azimuth_deg) * _cos(light.elevation_deg)) if light else 0
     )
+    lids_px = marks_of(("upper_lids", "lower_lids"), landmarks.scheme, landmarks.points_px)
     return Quality(
         {
             "turned": _between(off_axis_deg(head), (0, 15, 35, 55, 75), (1, 0.95, 0.72, 0.4, 0.15)),
@@ -53,6 +55,7 @@ def assess(face: Face, head: HeadFit, picture: Picture) -> Quality:
             "side_lit": _between(across, (0.1, 0.9), (1, 0.55)),
             "covered": _between(face.score, (0.4, 0.85, 0.97, 1), (0.15, 0.5, 0.92, 1)),
             "poor_fit": _between(head.misfit_cm, (0.014, 0.03, 0.05), (1, 0.55, 0.15)),
+            "eyes_closed": _between(math.dist(*lids_px) / head.px_per_cm, (0.45, 0.68), (0.7, 1)),
             "cut_off": _between(inside, (0.5, 1), (0.1, 1)),
         }
     )

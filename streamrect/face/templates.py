@@ -1,5 +1,6 @@
 """Where recognizers expect the eyes, nose and mouth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -68,6 +69,8 @@ _MARKS = {
         "left_eye_inner": (133, 133),
         "right_eye_inner": (362, 362),
         "right_eye_outer": (263, 263),
+        "upper_lids": (159, 386),
+        "lower_lids": (145, 374),
         "nose_tip": (1, 4),
         "nose_base": (2, 2),
         "mouth_left": (61, 61),
@@ -80,6 +83,8 @@ _MARKS = {
         "left_eye_inner": (39, 39),
         "right_eye_inner": (42, 42),
         "right_eye_outer": (45, 45),
+        "upper_lids": (37, 44),
+        "lower_lids": (41, 46),
         "nose_tip": (30, 30),
         "nose_base": (33, 33),
         "mouth_left": (48, 48),
@@ -88,8 +93,7 @@ _MARKS = {
 }
 
 
-def marks_of(template: Template, scheme: str, points: Floats) -> Floats:
-    """The template's marks among a scheme's points, as x and y."""
-    pairs = [_MARKS[scheme][name] for name in template.marks]
-    marks: Floats = points[pairs, :2].mean(axis=1)
+def marks_of(names: Sequence[str], scheme: str, points: Floats) -> Floats:
+    """Named places on the face, as x and y, from a scheme's points."""
+    marks: Floats = points[[_MARKS[scheme][name] for name in names], :2].mean(axis=1)
     return marks
