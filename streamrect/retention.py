@@ -5,9 +5,8 @@ sooner if it would be a large part of what may be kept. The oldest pieces are de
 """
 
 import re
-import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,18 +71,34 @@ class Pruner:
         for path, shots in self._finished():
             with suppress(FileNotFoundError):  # its owner may move a piece away at any time
                 self._pieces[path] = known.get(path) or _Piece(
-                    path.stat().st_mtime, _size_bytes(path, *_pictures(shots)), shots
+                    path.stat().st_mtime, _size_bytes([path, *_pictures(shots)]), shots
                 )
-        total_bytes = self._open_bytes() + sum(p.size_bytes for p in self._pieces.values())
-        # Room for what is written before the next look.
+        total_bytes = sum(piece.size_bytes for piece in self._pieces.values())
+        total_bytes += _size_bytes([self._out_dir / LINES])
+        total_bytes += _size_bytes(self._out_dir.glob(f"{VIDEOS}/*/*{OPEN_VIDEO_SUFFIX}"))
+        named = {piece.shots for piece in self._pieces.values()}
+        for shots in set(_stamped(self._out_dir / SHOTS, "")) - named:
+            with suppress(FileNotFoundError):
+                piece = _Piece(shots.stat().st_mtime, _size_bytes(_pictures(shots)), shots)
+                total_bytes += piece.size_bytes
+                # These are the open piece's, or else their records were moved away.
+                if piece.ended_unix_s < time.time() - _HOUR_S:
+                    self._pieces[self._out_dir / EARLIER_LINES / f"{shots.name}.jsonl"] = piece
+        self._delete_oldest(total_bytes)
+
+    def _delete_oldest(self, total_bytes: int) -> None:
+        # Leave room for what is written before the next look.
         allowed_bytes = self._retention.gb * 1e9 * (1 - 1 / _PIECES)
         oldest_unix_s = time.time() - self._retention.age_s
         for path, piece in sorted(self._pieces.items(), key=lambda item: item[1].ended_unix_s):
             if total_bytes <= allowed_bytes and piece.ended_unix_s >= oldest_unix_s:
                 break
-            path.unlink(missing_ok=True)  # first, so that no line names a shot that has gone
+            # Records first, so that no line names a shot that has gone.
+            for file in (path, *_pictures(piece.shots)):
+                file.unlink(missing_ok=True)
             if piece.shots:
-                shutil.rmtree(piece.shots, ignore_errors=True)
+                with suppress(OSError):  # it holds someone else's file, or never existed
+                    piece.shots.rmdir()
             total_bytes -= piece.size_bytes
 
     def _finished(self) -> Iterator[tuple[Path, Path | None]]:
@@ -94,15 +109,6 @@ class Pruner:
             if not camera.is_symlink():
                 yield from ((path, None) for path in _stamped(camera, ".mp4"))
 
-    def _open_bytes(self) -> int:
-        finished = {piece.shots for piece in self._pieces.values()}
-        folders = set(_stamped(self._out_dir / SHOTS, "")) - finished
-        return _size_bytes(
-            self._out_dir / LINES,
-            *self._out_dir.glob(f"{VIDEOS}/*/*{OPEN_VIDEO_SUFFIX}"),
-            *(picture for folder in folders for picture in _pictures(folder)),
-        )
-
 
 def _stamped(folder: Path, suffix: str) -> list[Path]:
     paths = folder.glob(f"*{suffix}")
@@ -110,10 +116,10 @@ def _stamped(folder: Path, suffix: str) -> list[Path]:
 
 
 def _pictures(folder: Path | None) -> list[Path]:
-    return list(folder.glob("*.png")) if folder else []
+    return list(folder.glob("*.t[0-9]*.png")) if folder else []
 
 
-def _size_bytes(*paths: Path) -> int:
+def _size_bytes(paths: Iterable[Path]) -> int:
     total = 0
     for path in paths:
         with suppress(FileNotFoundError):

@@ -141,14 +141,19 @@ def test_the_report_is_kept_up_with_the_latest_tracks_and_forgets_the_old(tmp_pa
 def hour(out, day, size_bytes=1000):
     """Records, shots and video of that many bytes each."""
     name = f"2027-01-{day:02}T12-00-00Z"
-    paths = [f"records/{name}.jsonl", f"faces/{name}/a.png", f"annotated/door/{name}.mp4"]
+    paths = [
+        f"records/{name}.jsonl",
+        f"faces/{name}/door.t1.final.mask.png",
+        f"annotated/door/{name}.mp4",
+    ]
     return [put(out / path, size_bytes, day) for path in paths]
 
 
 def put(path, size_bytes, day):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(bytes(size_bytes))
-    os.utime(path, (0, NOON_S + (day - 15) * DAY_S))
+    for each in path, path.parent:
+        os.utime(each, (0, NOON_S + (day - 15) * DAY_S))
     return path
 
 
@@ -163,15 +168,18 @@ def put(path, size_bytes, day):
 )
 def test_only_the_runs_own_oldest_hours_are_deleted(tmp_path, set_clock, retention, days_kept):
     hours = {day: hour(tmp_path, day) for day in (1, 7, 9, 14, 15)}
-    open_now = ["faces.jsonl", "faces/2027-01-02T00-00-00Z/a.png"]
-    open_now += ["annotated/door/2027-01-02T00-00-00Z.open.mp4"]
+    hours[1].pop(0).unlink()  # its owner has moved the records away, and left the shots
+    open_now = ["faces.jsonl", "faces/2027-01-15T12-10-00Z/door.t2.final.mask.png"]
+    open_now += ["annotated/door/2027-01-15T12-10-00Z.open.mp4"]
     others = ["records/notes.jsonl", "annotated/door/keep.mp4", "annotated/clip.mp4", "faces/a.png"]
-    spared = [put(tmp_path / name, 1000, 1) for name in open_now + others]
+    others += ["faces/2027-01-07T12-00-00Z/mine.png"]
+    spared = [put(tmp_path / name, 1000, 15) for name in open_now]
+    spared += [put(tmp_path / name, 1000, 1) for name in others]
     spared += hour(tmp_path / "elsewhere", 1)
     (tmp_path / "annotated" / "link").symlink_to(tmp_path / "elsewhere" / "annotated" / "door")
     Pruner(tmp_path, retention).prune()
     for day, paths in hours.items():
-        assert [path.exists() for path in paths] == [day in days_kept] * 3
+        assert [path.exists() for path in paths] == [day in days_kept] * len(paths)
     assert all(path.exists() for path in spared)
 
 

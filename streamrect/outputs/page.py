@@ -63,8 +63,8 @@ def _once(track: TrackHistory, view: Callable[[TrackHistory], str]) -> str:
     return track.html
 
 
-def _date(unix_s: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(unix_s))
+def _date(unix_s: float, pattern: str = "%F %T") -> str:
+    return time.strftime(pattern, time.localtime(unix_s))
 
 
 def _clock(time_s: float, epoch_unix_s: float | None) -> str:
