@@ -92,6 +92,21 @@ def held_out(london, splits):
         yield score(london.run(others), gallery, enrolled, strangers)
 
 
+def wild(data, scratch, embedder, count=150):
+    """Photos from the web, one person each, of whom none was in the threshold's measurement."""
+    files = np.random.default_rng(0).permutation(sorted((data / "aflw2000/files").iterdir()))
+    for file in files[:count]:
+        (scratch / "wild" / file.stem).mkdir(parents=True)
+        shutil.copy(file, scratch / "wild" / file.stem)
+    gallery, run = scratch / "wild.gallery", scratch / "wild-run"
+    print(call("enroll", scratch / "wild", "--gallery", gallery, "--embedder", embedder), end="")
+    template = f"--set=frontalize.template={load_embedder(embedder).template}"
+    run_records(files[count:], run, template)
+    found = map(json.loads, call("recognize", run, "--gallery", gallery, "--json").splitlines())
+    names = [verdict["name"] for verdict in found if verdict["shots"]]
+    print(f"{sum(map(bool, names))} of {len(names)} strangers that could be compared were named\n")
+
+
 def row(name, counts):
     right, enrolled, misnamed, false, strangers = counts
     shares = (f"{n} of {of} ({n / of:.1%})" for n, of in ((right, enrolled), (false, strangers)))
@@ -102,13 +117,16 @@ def main():
     protocols = {protocol.__name__: protocol for protocol in (default_threshold, held_out)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--only", choices=[*protocols, "calibrate"], action="append")
+    parser.add_argument("--only", choices=[*protocols, "calibrate", "wild"], action="append")
     parser.add_argument("--embedder", default="dlib")
     parser.add_argument("--splits", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         london = London(arguments.data, Path(scratch), arguments.embedder)
-        for name in arguments.only or protocols:
+        for name in arguments.only or [*protocols, "wild"]:
+            if name == "wild":
+                wild(arguments.data, Path(scratch), arguments.embedder)
+                continue
             if name == "calibrate":
                 folder, gallery = (
                     london.folder(london.people, CALIBRATION),

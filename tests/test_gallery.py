@@ -173,8 +173,8 @@ def test_another_template_is_refused_however_poor_the_shot():
 
 @pytest.mark.parametrize("people", [1, 10, 300])
 def test_the_share_of_strangers_named_does_not_grow_with_the_gallery(people):
-    others = directions(200, seed=1)
-    impostors = fit_tail((others @ others.T)[np.triu_indices(200, 1)])
+    others = directions(800, seed=1)
+    impostors = fit_tail((others @ others.T)[np.triu_indices(800, 1)])
     gallery = replace(crowd(people), impostors=impostors)
     matcher = Matcher(gallery, FirstRow(), 0.05, None)
     named = [matcher.match(vector)[0] is not None for vector in directions(3000, seed=2)]

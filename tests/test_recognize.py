@@ -39,7 +39,7 @@ def home(tmp_path_factory):
         f"{RIGHT}/nested/b.png": right,
         f"{RIGHT}/nobody.png": room(),
         f"{RIGHT}/two.png": both(),
-        f"{RIGHT}/tiny.png": cv2.blur(with_person(room(160, 90), "right", 80, 45, 22), (2, 2)),
+        f"{RIGHT}/tiny.png": cv2.blur(with_person(room(160, 90), "right", 80, 45, 22), (3, 3)),
         "Unknown/c.png": left,
         "loose.png": left,
     }

@@ -19,7 +19,7 @@ from rtsp import PASSWORD, USER, Server, free_port, write_clip
 CONFIG = Path(__file__).parent.parent / "configs" / "recognizer.toml"
 IN_VIEW = {"001": "first", "002": "second", "004": None}
 """From left to right. The last is not enrolled."""
-ELSEWHERE = {"005": "third", "006": "fourth"}
+ELSEWHERE = {"005": "third", "007": "fourth"}
 SIDE_PX = 320
 
 

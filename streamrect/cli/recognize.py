@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from streamrect.publishing.subscriber import Subscriber
     from streamrect.recognition.recognizer import Recognizer, Verdict
 
-FALSE_MATCH_RATE = 0.01
+FALSE_MATCH_RATE = 0.015
 _NAMED = "named"
 _POLL_S = 0.2
 

@@ -21,6 +21,9 @@ from streamrect.recognition.evidence import Evidence
 from streamrect.recognition.gallery import UNKNOWN, normalized
 from streamrect.recognition.runs import RecordedTrack, read_records, read_shots, read_tracks
 
+_MIN_QUALITY = 0.35
+"""More than is asked of a track: a poor picture stays, and resembles every poor stranger."""
+
 
 @dataclass
 class Intake:
@@ -104,7 +107,7 @@ def _vector_of(run: Path, tracks: Sequence[RecordedTrack], embedder: Embedder) -
     for shot in shots:
         evidence.add(shot)
     best, vector = max(shots, key=lambda shot: shot.quality), evidence.vector()
-    if vector is None:
+    if vector is None or best.quality < _MIN_QUALITY:
         faults = ", ".join(best.reasons).replace("_", " ")
         return f"the face is too poor to enroll (quality {best.quality:.2f}: {faults})"
     return vector

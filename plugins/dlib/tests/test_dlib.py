@@ -40,7 +40,7 @@ def test_it_imports_only_what_streamrect_exports():
     assert {"Embedder"} < ours <= set(streamrect.__all__)
 
 
-@pytest.mark.parametrize("stages", [[DETECT], [LANDMARK], [DETECT, LANDMARK]], ids=" ".join)
+@pytest.mark.parametrize("stages", [[DETECT], [DETECT, LANDMARK]], ids=" ".join)
 def test_its_stages_work_with_the_rest_of_the_graph(tmp_path, stages):
     pictures = [
         with_person(room(), "left", 200 + 6 * i, 170, 110, roll_deg=2 * i) for i in range(20)
@@ -64,7 +64,7 @@ def test_its_points_lie_where_the_default_network_puts_them(tmp_path):
     )
     mesh, ibug = (
         np.array(records(tmp_path / name, still, *stages)[0]["faces"][0]["landmarks"]["points_px"])
-        for name, stages in {"mesh": [], "ibug": [DETECT, LANDMARK]}.items()
+        for name, stages in {"mesh": [], "ibug": [LANDMARK]}.items()
     )
     corners_apart_px = ibug[[36, 39, 42, 45, 48, 54]] - mesh[[33, 133, 362, 263, 61, 291], :2]
     assert np.abs(corners_apart_px).mean() < 2.5
