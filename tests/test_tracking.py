@@ -49,6 +49,15 @@ def test_a_cut_ends_the_track_though_the_face_stays_put():
     assert tracks(frames) == [(0, 9), (10, 19)]
 
 
+@pytest.mark.parametrize("moved_px", [0, 200])
+def test_an_edit_that_swaps_the_person_ends_the_track(moved_px):
+    first = with_person(room(), "left", 300, 150)
+    second = with_person(room(), "right", 300 + moved_px, 150)
+    frames = analyse([first] * 20 + [second] * 20)
+    assert (0, 19) in tracks(frames)
+    assert [face.track for face in frames[-1].faces] == [2]
+
+
 def test_a_lamp_or_a_jolt_of_the_camera_is_no_cut():
     rgb = with_person(room(), "left", 300, 150)
     frames = analyse([rgb // 3] * 10 + [rgb] * 10 + [np.roll(rgb, 22, axis=1)] * 10)

@@ -30,22 +30,36 @@ class CutFinder:
     """Tells a scene cut from motion, a pan, or a lamp that is switched on."""
 
     def __init__(self) -> None:
-        self._before: Floats | None = None
+        self._before: tuple[Pixels, Floats] | None = None
         self._usual_likeness = 0.75
 
     def is_cut(self, small: Pixels) -> bool:
         """Call with each frame's thumbnail in turn."""
-        before, now = self._before, structure(cv2.pyrDown(small))
-        self._before = now
-        if before is None or before.shape != now.shape:
+        edges = structure(cv2.pyrDown(small))
+        before, self._before = self._before, (small, edges)
+        if before is None or before[0].shape != small.shape:
             return before is not None
-        likeness = float(np.vdot(before, now))
+        likeness = float(np.vdot(before[1], edges))
         limit = min(self._usual_likeness - 0.3, 0.5)
         self._usual_likeness += 0.2 * (likeness - self._usual_likeness)
-        return likeness < limit and _likeness_after_pan(before, now) < limit
+        return (
+            likeness < limit
+            and _changed_share(before[0], small) > 0.6
+            and likeness_after_pan(before[1], edges) < limit
+        )
 
 
-def _likeness_after_pan(before: Floats, now: Floats) -> float:
+def likeness_after_pan(before: Floats, now: Floats) -> float:
+    """The correlation of two `structure`s, at the best shift within a tenth of their size."""
     y, x = (side // 10 for side in now.shape)
     middle = now[y : now.shape[0] - y, x : now.shape[1] - x]
     return float(cv2.matchTemplate(before, middle, cv2.TM_CCORR_NORMED).max())
+
+
+def _changed_share(before: Pixels, now: Pixels) -> float:
+    """How much of the picture changed, leaving out black bars."""
+    change, level = (
+        cv2.resize(plane, (8, 8), interpolation=cv2.INTER_AREA)
+        for plane in (cv2.absdiff(before, now), cv2.max(before, now))
+    )
+    return float((change > 5).sum() / max((level > 20).sum(), 1))

@@ -2,19 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable
 from itertools import combinations
 from typing import ClassVar
 
 import numpy as np
 
-from streamrect.arrays import Box
-from streamrect.face.boxes import Crop, box_around, covered, overlap, shared_area
+from streamrect.face.boxes import Crop, covered, overlap, shared_area
+from streamrect.face.continuity import Continuity
 from streamrect.face.detection import same_face
 from streamrect.face.flow import Flow
 from streamrect.face.landmarks import SETTLED_DRIFT, Sighting, crop_for
-from streamrect.face.look import Look
+from streamrect.face.track import Seen, Track
 from streamrect.frame import Detection
 from streamrect.picture import Picture
 
@@ -23,10 +22,6 @@ _SURE_LOGIT = 6.0
 """Below this the network may be on half a face, so a detection gets to try too."""
 _RETRY_SHARE = 0.1
 """A hidden face is looked for less and less often: after this share of its time away."""
-_COAST_S = 0.5
-"""How long a hidden face is taken to keep its speed."""
-_LOOK_EVERY_S, _LOOK_MEMORY_S = 0.2, 1.0
-_SAME_LOOK = 0.3
 
 
 class Landmarker(ABC):
@@ -51,80 +46,6 @@ class Landmarker(ABC):
         return None
 
 
-@dataclass(frozen=True, eq=False)
-class Seen:
-    """A sighting in the current frame, with what the tracker compares of it."""
-
-    sighting: Sighting
-    picture: Picture
-    detection_score: float = 0.0
-
-    @cached_property
-    def box_xywh(self) -> Box:
-        return box_around(self.sighting.points_px)
-
-    @cached_property
-    def look(self) -> Look:
-        return Look.of(self.picture, self.box_xywh)
-
-    @property
-    def in_view(self) -> bool:
-        """False if the face is mostly outside the picture, or has collapsed to nothing."""
-        whole = 0, 0, self.picture.width, self.picture.height
-        return min(self.box_xywh[2:]) > 4 and covered(self.box_xywh, by=whole) > 0.4
-
-
-@dataclass(eq=False, slots=True)
-class Track:
-    number: int
-    first_frame: int
-    last_frame: int
-    sighting: Sighting
-    box_xywh: Box
-    look: Look
-    seen_s: float
-    tried_s: float = -math.inf
-    looked_s: float = -math.inf
-    speed_px_s: tuple[float, float] = (0.0, 0.0)
-    flow: Flow | None = None
-    flow_until_s: float = -math.inf
-
-    def expected(self, time_s: float) -> Crop:
-        crop, elapsed_s = self.sighting.crop, min(time_s - self.seen_s, _COAST_S)
-        dx, dy = (speed * elapsed_s for speed in self.speed_px_s)
-        return replace(crop, x_px=crop.x_px + dx, y_px=crop.y_px + dy)
-
-    def mismatch(self, seen: Seen, time_s: float) -> float:
-        """How unlike this track a face is, in place, size and look. Past 1 it is someone else."""
-        expected, found = self.expected(time_s), seen.sighting.crop
-        gap_s = time_s - self.seen_s
-        away_px = min(
-            math.hypot(found.x_px - crop.x_px, found.y_px - crop.y_px)
-            for crop in (expected, self.sighting.crop)
-        )
-        place = away_px / expected.side_px / min(0.8 + 8 * gap_s, 5)
-        size = abs(math.log(found.side_px / expected.side_px)) / min(0.6 + gap_s, 1)
-        # A lamp or a duck of the head changes a look at once, and nobody is replaced that fast.
-        look = seen.look.distance(self.look) / (_SAME_LOOK * (1 + 2 * math.exp(-gap_s / 0.6)))
-        return math.hypot(place, size, look)
-
-    def update(self, seen: Seen, index: int, time_s: float, crowded: bool) -> None:
-        before, now, step_s = self.sighting.crop, seen.sighting.crop, time_s - self.seen_s
-        # Where faces touch, one can drag the other's points along: learn nothing there.
-        if step_s > 0 and not crowded:
-            pull = 1 - math.exp(-step_s / 0.12)
-            vx, vy = self.speed_px_s
-            self.speed_px_s = (
-                vx + pull * ((now.x_px - before.x_px) / step_s - vx),
-                vy + pull * ((now.y_px - before.y_px) / step_s - vy),
-            )
-        if time_s - self.looked_s >= _LOOK_EVERY_S and not crowded:
-            pull = 1 - math.exp((self.looked_s - time_s) / _LOOK_MEMORY_S)
-            self.look, self.looked_s = self.look.toward(seen.look, pull), time_s
-        self.sighting, self.box_xywh = seen.sighting, seen.box_xywh
-        self.seen_s, self.tried_s, self.last_frame = time_s, time_s, index
-
-
 class Tracker:
     def __init__(
         self, model: Landmarker, interval_s: float, max_gap_s: float, max_faces: int
@@ -134,6 +55,7 @@ class Tracker:
         self._max_gap_s = max_gap_s
         self._max_faces = max_faces
         self._tracks: list[Track] = []
+        self._replaced: list[Track] = []
         self._count = 0
         self._before_s = -math.inf
 
@@ -144,19 +66,18 @@ class Tracker:
         found = self._follow(picture, time_s)
         strangers = self._examine(picture, detections, found)
         self._recognize(strangers, found, time_s)
+        strangers += self._take_replaced(found)
         still = last and self._before_s == -math.inf
         newcomers = (seen for seen in strangers if still or _beyond_doubt(seen))
         for seen in sorted(newcomers, key=lambda seen: seen.box_xywh):
             self._count += 1
-            track = Track(
-                self._count, index, index, seen.sighting, seen.box_xywh, seen.look, time_s
-            )
+            known = seen.sighting, seen.box_xywh, seen.look, seen.look
+            continuity = Continuity.start(picture, seen.sighting)
+            track = Track(self._count, index, index, *known, continuity, time_s)
             self._tracks.append(track)
             found[track] = seen
         for track, seen in found.items():
-            others = (other.box_xywh for other in found.values() if other is not seen)
-            crowded = any(shared_area(seen.box_xywh, box) > 0 for box in others)
-            track.update(seen, index, time_s, crowded)
+            track.update(seen, index, time_s, _crowded(seen, found.values()))
             if not seen.sighting.carried:
                 worth_it = time_s - self._before_s < self._interval_s and _sure(seen.sighting)
                 track.flow = self._model.flow(picture, seen.sighting) if worth_it else None
@@ -165,9 +86,10 @@ class Tracker:
         return [track for track in self._tracks if track in found]
 
     def end_lost(self, time_s: float) -> list[Track]:
-        """Take out the tracks that have been hidden for too long."""
+        """Take out the tracks that have been hidden for too long, or edited away."""
         ended = [track for track in self._tracks if time_s - track.seen_s > self._max_gap_s]
         self._tracks = [track for track in self._tracks if track not in ended]
+        ended, self._replaced = self._replaced + ended, []
         return ended
 
     def end_all(self) -> list[Track]:
@@ -195,6 +117,19 @@ class Tracker:
             if clear and _sure(seen.sighting) and self._likeliest(seen, claims, time_s) is track:
                 claims[track] = seen
         return claims
+
+    def _take_replaced(self, found: dict[Track, Seen]) -> list[Seen]:
+        """End each unbroken track that is now on someone else, and give those faces."""
+        replaced = []
+        for track, seen in found.items():
+            track.continuity = track.continuity.then(seen.picture, seen.sighting)
+            allowed, unbroken = track.continuity.allowed_look_change, track.seen_s >= self._before_s
+            suspect = unbroken and not _crowded(seen, found.values())
+            if suspect and allowed and seen.look.distance(track.latest_look) > allowed:
+                replaced.append(track)
+        self._tracks = [track for track in self._tracks if track not in replaced]
+        self._replaced += replaced
+        return [found.pop(track) for track in replaced]
 
     def _look_for(self, track: Track, picture: Picture, time_s: float) -> Seen:
         track.tried_s = time_s
@@ -262,6 +197,11 @@ def _beyond_doubt(seen: Seen) -> bool:
     """A video gives a lookalike hundreds of chances to pass, and a face many to do better."""
     needed_logit = np.interp(seen.detection_score, (0.35, 0.8), (15, 0))
     return seen.sighting.presence_logit > float(needed_logit)
+
+
+def _crowded(seen: Seen, everyone: Iterable[Seen]) -> bool:
+    others = (other for other in everyone if other is not seen)
+    return any(shared_area(seen.box_xywh, other.box_xywh) > 0 for other in others)
 
 
 def _coincide(a: Seen, b: Seen) -> bool:

@@ -12,7 +12,8 @@ from streamrect.face.boxes import Crop
 from streamrect.face.change import CutFinder, thumbnail
 from streamrect.face.flow import Flow
 from streamrect.face.landmarks import Sighting
-from streamrect.face.tracking import Landmarker, Track, Tracker
+from streamrect.face.track import Track
+from streamrect.face.tracking import Landmarker, Tracker
 from streamrect.frame import Face, Frame, Landmarks, TrackEnd
 from streamrect.networks import load_network
 from streamrect.picture import Picture
