@@ -12,6 +12,7 @@ import numpy as np
 from harness import print_table, run_records
 
 from streamrect.recognition.embedders import load_embedder
+from streamrect.recognition.runs import read_shots, read_tracks
 
 ENROLLED = ("neutral_front",)
 PROBES = ("smiling_left_3quarter", "smiling_right_3quarter")
@@ -29,12 +30,12 @@ def call(*arguments):
 
 class London:
     def __init__(self, data, scratch, embedder):
-        self._files, self._scratch, self._embedder = data / "london/files", scratch, embedder
+        self._files, self.scratch, self._embedder = data / "london/files", scratch, embedder
         self.people = sorted({file.name[:3] for file in self._files.iterdir()})
 
     def folder(self, people, views):
         """A subfolder for each person."""
-        top = Path(tempfile.mkdtemp(dir=self._scratch))
+        top = Path(tempfile.mkdtemp(dir=self.scratch))
         for person in people:
             (top / person).mkdir()
             for view in views:
@@ -47,8 +48,8 @@ class London:
         call("enroll", folder, "--gallery", gallery, "--embedder", self._embedder)
         return gallery
 
-    def run(self, people):
-        folder, template = self.folder(people, PROBES), load_embedder(self._embedder).template
+    def run(self, people, views):
+        folder, template = self.folder(people, views), load_embedder(self._embedder).template
         run_records([folder], folder / "run", f"--set=frontalize.template={template}")
         return folder / "run"
 
@@ -74,26 +75,73 @@ def halves(people, seed):
     return shuffled[: len(people) // 2], shuffled[len(people) // 2 :]
 
 
-def default_threshold(london, splits):
+def print_splits(name, counts):
+    def row(split, right, enrolled, misnamed, false, strangers):
+        named = (f"{n} of {of} ({n / of:.1%})" for n, of in ((right, enrolled), (false, strangers)))
+        return split, *named, misnamed
+
+    rows = [row(split, *each) for split, each in enumerate(counts)]
+    rows.append(row("all", *np.sum(counts, axis=0)))
+    print_table((name, "Enrolled, named", "Strangers, named", "Misnamed"), rows)
+
+
+def default_threshold(london, arguments):
     """Half of the people are enrolled, and nothing is set."""
-    run = london.run(london.people)
-    for seed in range(splits):
+    run, counts = london.run(london.people, PROBES), []
+    for seed in range(arguments.splits):
         enrolled, strangers = halves(london.people, seed)
-        yield score(run, london.enroll(enrolled), enrolled, strangers)
+        counts.append(score(run, london.enroll(enrolled), enrolled, strangers))
+    print_splits("Default threshold", counts)
 
 
-def held_out(london, splits):
+def held_out(london, arguments):
     """The threshold is measured on half of the people, and tried on the other half."""
-    for seed in range(splits):
+    counts = []
+    for seed in range(arguments.splits):
         measured, others = halves(london.people, seed)
         enrolled, strangers = halves(others, seed)
         gallery = london.enroll(enrolled)
         call("gallery", "calibrate", london.folder(measured, CALIBRATION), "--gallery", gallery)
-        yield score(london.run(others), gallery, enrolled, strangers)
+        counts.append(score(london.run(others, PROBES), gallery, enrolled, strangers))
+    print_splits("Held-out people", counts)
 
 
-def wild(data, scratch, embedder, count=150):
+def calibrate(london, arguments):
+    """The figures for an embedder's `impostors`."""
+    gallery = london.enroll(london.people[:1])
+    print(
+        call(
+            "gallery", "calibrate", london.folder(london.people, CALIBRATION), "--gallery", gallery
+        )
+    )
+
+
+def mix(london, arguments):
+    """What the frontal picture is worth to an embedder, on the calibration pictures."""
+    embedder, run = load_embedder(arguments.embedder), london.run(london.people, CALIBRATION)
+    shots = {Path(t.source): shot for t in read_tracks(run) for shot in read_shots(run, t)}
+    who, front = (
+        np.array([f.parent.name for f in shots]),
+        np.array(["front" in f.name for f in shots]),
+    )
+    same, pictures = who[~front, None] == who[front], []
+    for kind in ("aligned", "frontal"):
+        vectors = np.array([embedder.embed(getattr(shot, kind)) for shot in shots.values()])
+        pictures.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    rows, count = [], len(london.people) * (len(CALIBRATION) - 1)
+    for share in (0, 0.25, 0.5, 1):
+        vectors = np.hstack([(1 - share) ** 0.5 * pictures[0], share**0.5 * pictures[1]])
+        vectors = embedder.projection(vectors[front])(vectors)
+        scores = vectors[~front] @ vectors[front].T
+        first = same[np.arange(len(scores)), scores.argmax(axis=1)].sum()
+        accepted = (scores[same] > np.quantile(scores[~same], 0.999)).sum()
+        rows.append((share, f"{first / count:.1%}", f"{accepted / count:.1%}"))
+    print_table(("Frontal share", "Rank 1", "Accepted where 0.1% of other pairs are"), rows)
+
+
+def wild(london, arguments, count=150):
     """Photos from the web, one person each, of whom none was in the threshold's measurement."""
+    data, embedder, scratch = arguments.data, arguments.embedder, london.scratch
     files = np.random.default_rng(0).permutation(sorted((data / "aflw2000/files").iterdir()))
     for file in files[:count]:
         (scratch / "wild" / file.stem).mkdir(parents=True)
@@ -107,36 +155,18 @@ def wild(data, scratch, embedder, count=150):
     print(f"{sum(map(bool, names))} of {len(names)} strangers that could be compared were named\n")
 
 
-def row(name, counts):
-    right, enrolled, misnamed, false, strangers = counts
-    shares = (f"{n} of {of} ({n / of:.1%})" for n, of in ((right, enrolled), (false, strangers)))
-    return name, next(shares), misnamed, next(shares)
-
-
 def main():
-    protocols = {protocol.__name__: protocol for protocol in (default_threshold, held_out)}
+    protocols = {p.__name__: p for p in (default_threshold, held_out, wild, mix, calibrate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--only", choices=[*protocols, "calibrate", "wild"], action="append")
+    parser.add_argument("--only", choices=protocols, action="append")
     parser.add_argument("--embedder", default="dlib")
     parser.add_argument("--splits", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         london = London(arguments.data, Path(scratch), arguments.embedder)
-        for name in arguments.only or [*protocols, "wild"]:
-            if name == "wild":
-                wild(arguments.data, Path(scratch), arguments.embedder)
-                continue
-            if name == "calibrate":
-                folder, gallery = (
-                    london.folder(london.people, CALIBRATION),
-                    london.enroll(london.people[:1]),
-                )
-                print(call("gallery", "calibrate", folder, "--gallery", gallery))
-                continue
-            counts = list(protocols[name](london, arguments.splits))
-            rows = [*map(row, range(len(counts)), counts), row("all", np.sum(counts, axis=0))]
-            print_table((name, "Enrolled, named", "Misnamed", "Strangers, named"), rows)
+        for name in arguments.only or protocols:
+            protocols[name](london, arguments)
 
 
 if __name__ == "__main__":

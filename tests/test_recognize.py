@@ -1,17 +1,23 @@
 """`enroll`, `gallery` and `recognize` on the sample's two rendered people, with eigenfaces."""
 
 import hashlib
+import os
 import re
 import shutil
+import signal
+import subprocess
+import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import av
 import cv2
 import numpy as np
 import pytest
 from footage import write_picture, write_video
-from recognizing import DLIB150, call, verdicts
-from staged import room, with_person
+from recognizing import COMMAND, DLIB150, call, verdicts
+from rtsp import free_port
+from staged import SAMPLE, room, with_person
 
 from streamrect import GapEvent, RestartEvent, ShotEvent, TrackEndEvent
 from streamrect.outputs.images import encode_image
@@ -85,6 +91,42 @@ def test_removal_is_of_all_the_names_or_none(gallery):
     assert len(load_gallery(gallery).names) == 2
     call("gallery", "remove", LEFT.replace("ë", "e\u0308"), "--gallery", gallery)
     assert load_gallery(gallery).names == (RIGHT,)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_enrolment_changes_nothing_and_leaves_no_shots(gallery, tmp_path, number):
+    (tmp_path / "more" / "new").mkdir(parents=True)
+    for copy in range(30):
+        (tmp_path / "more" / "new" / f"{copy}.mp4").symlink_to(SAMPLE)
+    before = gallery.read_bytes()
+    with TemporaryDirectory() as temporary:
+        settings = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": temporary}}
+        with subprocess.Popen([*COMMAND, "enroll", "more"], **settings) as process:
+            while process.poll() is None and not list(Path(temporary).glob("*/faces/*.png")):
+                time.sleep(0.02)
+            process.send_signal(number)
+        assert process.returncode == 130
+        assert not list(Path(temporary).iterdir())
+    assert gallery.read_bytes() == before
+
+
+def test_ctrl_c_ends_a_recognizer_that_is_waiting(gallery):
+    command = [*COMMAND, "recognize", str(free_port()), FIXED, "--gallery", gallery]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        greeting = process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == ("", 0)
+    assert greeting.startswith("2 people in")
+
+
+def test_calibrating_gives_a_small_gallery_a_threshold(data, gallery, tmp_path):
+    for file in sorted((data / "london" / "files").glob("*_neutral_front.jpg"))[:20]:
+        (tmp_path / "others" / file.stem).mkdir(parents=True)
+        shutil.copy(file, tmp_path / "others" / file.stem)
+    assert "20 pictures of 20 people" in call("gallery", "calibrate", "others", cwd=tmp_path).stdout
+    recognizer = Recognizer(gallery, None, 0.01, None)
+    assert recognizer.gallery.people() == {LEFT: 1, RIGHT: 1}
+    assert 0.3 < recognizer.matcher.threshold < 0.9
 
 
 def digests(folder):

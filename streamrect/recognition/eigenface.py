@@ -22,7 +22,8 @@ class Eigenface(Embedder):
     def embed(self, rgb: Pixels) -> Floats:
         gray = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)[_INNER_FACE]
         levels = cv2.resize(gray, _SIZE, interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
-        return levels - levels.mean()
+        levels -= levels.mean()
+        return levels
 
     def projection(self, enrolled: Floats) -> Callable[[Floats], Floats]:
         mean = enrolled.mean(axis=0)

@@ -82,13 +82,14 @@ def load_gallery(path: Path) -> Gallery:
         )
     arrays = load_arrays(path, _KIND, _VERSION)
     try:
+        measured = list(map(float, arrays["impostors"]))
         gallery = Gallery(
-            *(str(arrays[key]) for key in ("embedder", "fingerprint", "template")),
+            embedder=str(arrays["embedder"]),
+            fingerprint=str(arrays["fingerprint"]),
+            template=str(arrays["template"]),
             names=tuple(map(str, arrays["names"])),
             vectors=arrays["vectors"].astype(np.float32),
-            impostors=Impostors(*map(float, arrays["impostors"]))
-            if arrays["impostors"].size
-            else None,
+            impostors=Impostors(*measured) if measured else None,
         )
         if gallery.vectors.shape[:-1] != (len(gallery.names),):
             raise ValueError("names and vectors differ in number")
