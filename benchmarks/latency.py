@@ -30,6 +30,8 @@ import rtsp
 GRAPHS = {"default": [], "--without annotate": ["--without", "annotate"]}
 KEYFRAME_EVERY, WARM_UP_S, OVERLOAD = 60, 4, 3
 LIMITS_MS = 100, 300
+TRACED = {"source": "detect", "landmark": "estimate", "frontalize": "zmq"}
+"""Frames are also timed between each of these stages and the next."""
 
 
 @contextmanager
@@ -47,9 +49,10 @@ def subscribed(inputs, settings, work):
     port = str(rtsp.free_port())
     command = [sys.executable, "-m", "streamrect", "run", *inputs, *settings, "--overwrite"]
     command += ["--out", work / "run", "--publish", port, "--set", "zmq.pose=true"]
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
     with (
         (work / "run.log").open("w") as log,
-        subprocess.Popen(command, stdout=log, stderr=log) as run,
+        subprocess.Popen(command, stdout=log, stderr=log, env=env) as run,
         Subscriber(port, timeout_s=30) as subscriber,
     ):
         try:
@@ -116,14 +119,34 @@ def since_sending_ms(heard, sent_unix_s):
     return [1000 * (at_s - sent_unix_s[first + round(e.time_s * RATE_HZ)]) for at_s, e in heard]
 
 
+def stamps(work):
+    for stage, following in TRACED.items():
+        table = {"use": "stamp:Stamp", "after": stage, "file": work / f"{stage}.txt"}
+        yield from (f"--set={stage}_stamp.{key}={value}" for key, value in table.items())
+        yield f"--set={following}.after={stage}_stamp"
+
+
+def age_on_leaving(stage, heard, work):
+    captured_s = [event.captured_unix_s for _, event in heard]
+    arrived_s, left_s = np.loadtxt(work / f"{stage}.txt", ndmin=2).T
+    measured = (min(captured_s) - 1e-3 <= arrived_s) & (arrived_s <= max(captured_s) + 1e-3)
+    return spread(1000 * (left_s - arrived_s)[measured])
+
+
+def spread(values_ms):
+    return "{:.0f} / {:.0f}".format(*np.percentile(values_ms, [50, 99]))
+
+
 def measure(clip, count, settings, limit_ms, length_s, work):
-    cameras, share = watch(clip, count, settings, length_s, work)
+    """A row for each of the two tables."""
+    cameras, share = watch(clip, count, [*settings, *stamps(work)], length_s, work)
     heard = [pair for pairs, _ in cameras for pair in pairs]
     delays_ms = [1000 * (at_s - event.captured_unix_s) for at_s, event in heard]
     whole_ms = [ms for pairs, sent in cameras if pairs for ms in since_sending_ms(pairs, sent)]
     median_ms, p99_ms, most_ms = np.percentile(delays_ms, [50, 99, 100])
     rates_hz = [len(pairs) / length_s for pairs, _ in cameras]
-    return (
+    ages = [age_on_leaving(stage, heard, work) for stage in TRACED]
+    result = (
         f"{count} ({count * RATE_HZ})",
         f"{sum(rates_hz):.0f} ({min(rates_hz):.1f}–{max(rates_hz):.1f})",
         f"{np.mean([bool(event.faces) for _, event in heard]):.0%}",
@@ -134,6 +157,7 @@ def measure(clip, count, settings, limit_ms, length_s, work):
         f"{np.percentile(whole_ms, 99):.0f}",
         f"{share:.0%}",
     )
+    return result, (count, *ages, spread(delays_ms))
 
 
 def main():
@@ -144,7 +168,7 @@ def main():
     arguments = parser.parse_args()
     if not shutil.which("mediamtx"):
         sys.exit("needs mediamtx on PATH")
-    work, rows = arguments.work, []
+    work, rows, traces = arguments.work, [], []
     work.mkdir(parents=True, exist_ok=True)
     clip = work / "camera.mp4"
     if not clip.exists():
@@ -158,11 +182,15 @@ def main():
         most_hz = capacity_hz(clip, settings, work)
         counts = 1, math.ceil(OVERLOAD * most_hz / RATE_HZ)
         for count, limit_ms in zip(counts, LIMITS_MS, strict=True):
-            found = measure(clip, count, settings, limit_ms, arguments.seconds, work)
+            found, trace = measure(clip, count, settings, limit_ms, arguments.seconds, work)
             rows.append((name, f"{most_hz:.0f}", *found))
+            traces.append((name, *trace))
     load = "Graph", "On a file, frames/s", "Cameras (frames/s)", "Events/s (each)", "With a face"
     delay = "Median, ms", "p99, ms", "Longest, ms", "Limit on p99", "p99 from the sender, ms"
     print_table((*load, *delay, "Senders, of a core"), rows)
+    print("The age of frames along the way, in ms (median / p99):\n")
+    places = (f"Leaving {stage}" for stage in TRACED)
+    print_table(("Graph", "Cameras", *places, "At the subscriber"), traces)
 
 
 if __name__ == "__main__":
