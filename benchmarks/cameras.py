@@ -24,6 +24,8 @@ from staged import sample_frames
 
 RATE_HZ, KEYFRAME_EVERY = 15, 30
 WARM_UP_ROUNDS = 3
+SMALL_REPORT = "--set", "report.max_tracks=4"
+"""So that its store of tracks is full after the warm-up, and any further growth is a leak."""
 
 
 def first_capture_after(run, unix_s):
@@ -61,7 +63,7 @@ def main():
         clip = write_clip(
             folder / "a.mp4", pictures, rate_hz=RATE_HZ, keyframe_every=KEYFRAME_EVERY
         )
-        with Run(folder, server.play("door", clip)) as run:
+        with Run(folder, server.play("door", clip), *SMALL_REPORT) as run:
             run.until(run.lines)
             for _ in range(arguments.rounds):
                 server.kill()

@@ -50,6 +50,10 @@ def test_each_break_is_told_once_and_in_order_through_a_stage_that_looks_ahead(t
     status, lines = run(tmp_path, ["5"], {"use": middle, "hold": 2}, frames=10, break_every=4)
     numbers = [line["index"] for line in lines]
     assert [before for before, number in pairwise(numbers) if number == -1] == [3, 7, 9]
+    # A camera that keeps dropping out is tried less and less often.
+    resumed_s = [b["time_s"] - a["time_s"] for a, b in pairwise(lines) if a["index"] == -1]
+    assert resumed_s[0] >= 0.125
+    assert resumed_s[1] >= 0.25
     assert [line["last"] for line in lines] == [False] * (len(lines) - 1) + [True]
     assert status.frames + status.losses.get("dropped", 0) == 10
     assert (status.states, status.problems) == ({"5": "connected, 16x16"}, [])

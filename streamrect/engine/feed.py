@@ -1,5 +1,6 @@
 """A live source, read without pause on a thread of its own. Only its newest frame waits."""
 
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import closing
@@ -15,6 +16,8 @@ from streamrect.frame import Frame
 from streamrect.stage import Source, SourceInfo
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.125, 1.0
+_STEADY_S = 10.0
+"""A connection that drops sooner does not reset the wait, or a faulty camera would spin it."""
 
 
 class Feed:
@@ -70,7 +73,7 @@ class Feed:
     def _read_for_ever(self) -> None:
         wait_s = 0.0
         while not self._ended.wait(wait_s):
-            connected = False
+            connected, began_s = False, time.monotonic()
             try:
                 with closing(self._stage.read(self._source)) as frames:
                     for frame in frames:
@@ -82,7 +85,8 @@ class Feed:
                 self._say(f"{describe(error)}; trying again")
                 if connected:
                     self._put(None)
-                    wait_s = 0.0
+                    if time.monotonic() - began_s > _STEADY_S:
+                        wait_s = 0.0
                 wait_s = max(min(2 * wait_s, _LONGEST_WAIT_S), _FIRST_WAIT_S, error.wait_s)
 
     def _put(self, frame: Frame | None) -> bool:
