@@ -1,6 +1,7 @@
-"""Scores `enroll` and `recognize` on the London set. See docs/recognition.md."""
+"""Scores `enroll` and `recognize` on labelled pictures. See docs/recognition.md."""
 
 import argparse
+import csv
 import json
 import shutil
 import subprocess
@@ -49,24 +50,28 @@ class London:
         return gallery
 
     def run(self, people, views):
-        folder, template = self.folder(people, views), load_embedder(self._embedder).template
-        run_records([folder], folder / "run", f"--set=frontalize.template={template}")
-        return folder / "run"
+        return run_on(self.folder(people, views), self._embedder)
+
+
+def run_on(folder, embedder):
+    template = load_embedder(embedder).template
+    run_records([folder], folder / "run", f"--set=frontalize.template={template}")
+    return folder / "run"
 
 
 def score(run, gallery, enrolled, strangers):
     """Counts of pictures: named rightly, of the enrolled, misnamed; named, of the strangers."""
-    names = {}
+    names = {file: set() for file in run.parent.glob("*/*.jpg")}
     for line in call("recognize", run, "--gallery", gallery, "--json").splitlines():
         verdict = json.loads(line)
-        names.setdefault(Path(verdict["source"]), set()).add(verdict["name"])
+        names[Path(verdict["source"])].add(verdict["name"])
     given = [(file.parent.name, found - {None}) for file, found in names.items()]
     return (
         sum(who in enrolled and found == {who} for who, found in given),
-        len(enrolled) * len(PROBES),
+        sum(who in enrolled for who, _ in given),
         sum(who in enrolled and bool(found - {who}) for who, found in given),
         sum(who in strangers and bool(found) for who, found in given),
-        len(strangers) * len(PROBES),
+        sum(who in strangers for who, _ in given),
     )
 
 
@@ -139,24 +144,28 @@ def mix(london, arguments):
     print_table(("Frontal share", "Rank 1", "Accepted where 0.1% of other pairs are"), rows)
 
 
-def wild(london, arguments, count=150):
-    """Photos from the web, one person each, of whom none was in the threshold's measurement."""
-    data, embedder, scratch = arguments.data, arguments.embedder, london.scratch
-    files = np.random.default_rng(0).permutation(sorted((data / "aflw2000/files").iterdir()))
-    for file in files[:count]:
-        (scratch / "wild" / file.stem).mkdir(parents=True)
-        shutil.copy(file, scratch / "wild" / file.stem)
-    gallery, run = scratch / "wild.gallery", scratch / "wild-run"
-    print(call("enroll", scratch / "wild", "--gallery", gallery, "--embedder", embedder), end="")
-    template = f"--set=frontalize.template={load_embedder(embedder).template}"
-    run_records(files[count:], run, template)
-    found = map(json.loads, call("recognize", run, "--gallery", gallery, "--json").splitlines())
-    names = [verdict["name"] for verdict in found if verdict["shots"]]
-    print(f"{sum(map(bool, names))} of {len(names)} strangers that could be compared were named\n")
+def pointing04(london, arguments):
+    """Other people, room and camera: half are enrolled at one sitting, and all seen at another."""
+    enrolled, probes = london.scratch / "first", london.scratch / "second"
+    with (arguments.data / "pointing04/labels.csv").open(encoding="utf-8-sig", newline="") as table:
+        rows = [row for row in csv.DictReader(table) if float(row["pitch_deg"]) == 0]
+    for row in rows:
+        top, widest_deg = (enrolled, 0) if row["series"] == "1" else (probes, 45)
+        if abs(float(row["yaw_deg"])) <= widest_deg:
+            (top / row["person"]).mkdir(parents=True, exist_ok=True)
+            shutil.copy(arguments.data / "pointing04/files" / row["file"], top / row["person"])
+    everyone, gallery = london.scratch / "everyone.gallery", london.scratch / "half.gallery"
+    call("enroll", enrolled, "--gallery", everyone, "--embedder", arguments.embedder)
+    run, counts = run_on(probes, arguments.embedder), []
+    for seed in range(arguments.splits):
+        kept, strangers = halves(sorted({row["person"] for row in rows}), seed)
+        call("gallery", "remove", *strangers, "--gallery", shutil.copy(everyone, gallery))
+        counts.append(score(run, gallery, kept, strangers))
+    print_splits("Pointing'04", counts)
 
 
 def main():
-    protocols = {p.__name__: p for p in (default_threshold, held_out, wild, mix, calibrate)}
+    protocols = {p.__name__: p for p in (default_threshold, held_out, pointing04, mix, calibrate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("--only", choices=protocols, action="append")

@@ -190,6 +190,15 @@ def test_no_threshold_is_made_up_for_an_embedder_that_was_never_measured():
     assert Matcher(crowd(100), FirstRow(), 0.01, None).threshold == pytest.approx(0.45, abs=0.05)
 
 
+def test_a_near_tie_between_two_people_names_neither():
+    pictures = zip("aab", np.float32([(1, 0, 0), (0, 1, 0), (0, 0, 1)]), strict=True)
+    gallery = replace(EMPTY.with_pictures(pictures), impostors=Impostors(0, 0.1))
+    matcher = Matcher(gallery, FirstRow(), 0.01, None)
+    assert matcher.match(np.array([0.71, 0, 0.7])) == (None, 0.71)
+    assert matcher.match(np.array([0.71, 0.7, 0])) == ("a", 0.71)
+    assert matcher.match(np.array([0.6, 0, 0.8])) == ("b", 0.8)
+
+
 def test_an_emptied_gallery_names_nobody():
     matcher = Matcher(crowd(1).without(["p0"]), FirstRow(), 0.01, -1)
     assert matcher.match(directions(1)[0]) == (None, None)

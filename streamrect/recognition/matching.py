@@ -14,6 +14,8 @@ FEWEST_PEOPLE = 20
 """To measure a false-match rate on."""
 _MOST_PICTURES = 2000
 _TAIL = 0.1
+_LEAST_LEAD = 0.25
+"""Over the next person, in deviations. Someone who is as like two people is often neither."""
 
 
 class Matcher:
@@ -22,21 +24,26 @@ class Matcher:
     ) -> None:
         """A threshold that is given stands in for the rate."""
         self._names = gallery.names
+        self._people = np.unique(np.array(gallery.names), return_inverse=True)[1]
         if gallery.names:
             self._project = embedder.projection(gallery.vectors)
             self._enrolled = self._project(gallery.vectors)
+        impostors = gallery.impostors or embedder.impostors
         if threshold is None:
-            impostors = gallery.impostors or embedder.impostors or _own_impostors(gallery, embedder)
+            impostors = impostors or _own_impostors(gallery, embedder)
             threshold = impostors.threshold(false_match_rate, max(len(gallery.names), 1))
         self.threshold = threshold
+        self._least_lead = _LEAST_LEAD * impostors.deviation if impostors else 0.0
 
     def match(self, vector: Floats | None) -> tuple[str | None, float | None]:
         """The name if there is one, and the score of the nearest enrolled picture."""
         if vector is None or not self._names:
             return None, None
         scores = self._enrolled @ self._project(vector)
-        score = float(scores.max())
-        return self._names[scores.argmax()] if score >= self.threshold else None, score
+        best = int(scores.argmax())
+        rival = scores[self._people != self._people[best]].max(initial=-np.inf)
+        named = scores[best] >= self.threshold and scores[best] - rival > self._least_lead
+        return self._names[best] if named else None, float(scores[best])
 
 
 def measure_impostors(embedder: Embedder, names: Sequence[str], vectors: Floats) -> Impostors:
