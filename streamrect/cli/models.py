@@ -13,7 +13,7 @@ def models(
     """List the models that the installed stages and embedders use, and where they are kept."""
     from rich.console import Console
     from rich.filesize import decimal
-    from rich.table import Table
+    from rich.table import Column, Table
 
     from streamrect.engine.registry import installed, load_stage
     from streamrect.recognition import embedders
@@ -27,7 +27,7 @@ def models(
     if prefetch:
         fetch(used)
 
-    table = Table("Model", "State", "Size", "From", box=None, pad_edge=False)
+    table = Table(Column("Model", no_wrap=True), "State", "Size", "From", box=None, pad_edge=False)
     for weights in used:
         path, state = weights.path(), weights.state()
         size = decimal(path.stat().st_size) if state == "ready" else ""
