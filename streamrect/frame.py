@@ -57,8 +57,8 @@ class HeadFit(Struct, frozen=True, eq=False):
     origin_px: tuple[float, float]
     identity: Floats
     expression: Floats
-    misfit_cm: float = 0.0
-    """How far the landmarks are from any head. It grows when they miss the face."""
+    misfit: float = 0.0
+    """How far the landmarks are from any head: about 1 on a face, and 3 or more off it."""
 
 
 class Shot(Struct, frozen=True, eq=False):

@@ -29,7 +29,7 @@ class ShapeMemory:
 
 def pose_of(head: HeadFit, score: float) -> Pose | None:
     """None if the landmarks are not on a face: on a profile, they then often read as frontal."""
-    by_fit = score**2 / (1 + (head.misfit_cm / 0.03) ** 4)
+    by_fit = score**2 / (1 + (head.misfit / 3) ** 4)
     if by_fit < _LEAST_FIT:
         return None
     # The network stops turning near 60°, so a reading there could be anything up to profile.

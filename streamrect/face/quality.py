@@ -54,7 +54,7 @@ def assess(face: Face, landmarks: Landmarks, head: HeadFit, picture: Picture) ->
             "overexposed": _between(float((gray > 250).mean()), (0.05, 0.4), (1, 0.3)),
             "side_lit": _between(across, (0.1, 0.9), (1, 0.55)),
             "covered": _between(face.score, (0.4, 0.85, 0.97, 1), (0.15, 0.5, 0.92, 1)),
-            "poor_fit": _between(head.misfit_cm, (0.014, 0.03, 0.05), (1, 0.55, 0.15)),
+            "poor_fit": _between(head.misfit, (1.4, 3, 5), (1, 0.55, 0.15)),
             "eyes_closed": _between(math.dist(*lids_px) / head.px_per_cm, (0.45, 0.68), (0.7, 1)),
             "cut_off": _between(inside, (0.5, 1), (0.1, 1)),
         }

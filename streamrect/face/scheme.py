@@ -17,6 +17,8 @@ from streamrect.frame import HeadFit
 
 Y_UP = np.array([1, -1, 1], np.float32)
 """Multiplies points to go between the picture's axes and the camera's."""
+_USUAL_MISFIT_CM = {3: 0.01, 2: 0.25}
+"""By the points' dimensions. 2D detectors place each point by itself, and so miss by more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +109,7 @@ class Scheme:
             (float(origin[0]), -float(origin[1])),
             solution[7 : 7 + self.identity_count],
             solution[7 + self.identity_count :],
-            math.sqrt(unexplained / len(self.mean)),
+            math.sqrt(unexplained / len(self.mean)) / _USUAL_MISFIT_CM[points_px.shape[1]],
         )
 
     def offsets_px(self, head: HeadFit, points_px: Floats) -> Floats:
