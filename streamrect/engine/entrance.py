@@ -133,7 +133,9 @@ class Entrance:
 
     def admit(self) -> tuple[Frame, Ticket] | None:
         """Call when ready. Gives the next frame, if any, and the ticket that returns its credit."""
-        turn = next(each for each in self._turns if each.is_ready())
+        turn = next((each for each in self._turns if each.is_ready()), None)
+        if turn is None:  # its frame has just gone stale
+            return None
         try:
             frame = turn.take()
         except Exception as error:

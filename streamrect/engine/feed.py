@@ -16,6 +16,8 @@ from streamrect.frame import Frame
 from streamrect.stage import Source, SourceInfo
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.125, 1.0
+_STALE_S = 0.08
+"""A frame that has waited this long for credit gives way. Its camera keeps its turn."""
 _STEADY_S = 10.0
 """A connection that drops sooner does not reset the wait, or a faulty camera would spin it."""
 
@@ -33,6 +35,7 @@ class Feed:
         self._waiting: deque[Frame | None] = deque()  # None is where a connection ended
         self._ended = Event()
         self._latest: Frame | None = None
+        self._put_s = 0.0
         self._state = ""
 
     def start(self) -> None:
@@ -44,7 +47,10 @@ class Feed:
             self._ended.set()
 
     def is_ready(self) -> bool:
-        return bool(self._waiting) or self._ended.is_set()
+        with self._lock:
+            if len(self._waiting) == 1 and self._waiting[0] and not self._ended.is_set():
+                return time.monotonic() - self._put_s < _STALE_S
+            return bool(self._waiting) or self._ended.is_set()
 
     def take(self) -> Frame | None:
         """Call when ready. Gives a frame, or an interruption if there is a frame to follow."""
@@ -100,6 +106,7 @@ class Feed:
                     self._waiting.pop()
                     frame.clock_break |= stale.clock_break
             self._waiting.append(frame)
+            self._put_s = time.monotonic()
         self._wake()
         return True
 

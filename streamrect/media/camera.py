@@ -1,10 +1,12 @@
 """A camera's frames, numbered and timed as one stream over any number of connections."""
 
 import math
+import os
 import time
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import groupby
+from threading import Semaphore
 from typing import Any
 
 import av
@@ -20,12 +22,16 @@ _LATE_S = 0.1
 """A frame that has waited this long to be decoded is dropped, if a newer one has come."""
 _HOPELESS_S = 0.5
 """This far behind, decoding skips to a new keyframe."""
-_STARVED_S = 1.0
+_CROWDED_S = 0.1
+"""Or this far, if other cameras hold the decoders: better a few on time than all late."""
+_STARVED_S = 3.0
 """However late frames are, one is handed on this often."""
 _NO_KEYFRAME_S = 15.0
 """Some encoders mark none."""
 _REFUSED_WAIT_S = 60.0
 """Cameras lock an account after a few wrong logins."""
+_DECODERS = Semaphore(max((os.cpu_count() or 1) // 2, 1))
+"""Half the cores. With a thread each, many cameras would starve the stages that they feed."""
 
 _Decoded = tuple[av.VideoFrame, dict[str, Any]]
 """With the fields of its `Frame`."""
@@ -41,6 +47,7 @@ class Camera:
         self._count = 0
         self._began_s = time.monotonic()
         self._handed_s = -math.inf
+        self._skipping_since_s: float | None = None
 
     def frames(self) -> Iterator[Frame]:
         """Those of one connection. Raises `Disconnected` if another is worth trying."""
@@ -108,11 +115,17 @@ class Camera:
         for arrival in self._worth_decoding(connection):
             if arrival.monotonic_s - decoded_s > _NO_KEYFRAME_S + self._address.timeout_s:
                 raise Disconnected("it sends no video that can be decoded")
+            if not _DECODERS.acquire(timeout=arrival.monotonic_s + _CROWDED_S - time.monotonic()):
+                self._skipping_since_s = arrival.monotonic_s
+                self._count += 1
+                continue
             try:
                 frames = codec.decode(arrival.packet)
             except av.FFmpegError:
                 corrupt = True
                 continue
+            finally:
+                _DECODERS.release()
             for frame in frames:
                 # The decoder flags only the frame that was hit. The smear stays until a keyframe.
                 damaged = frame.is_corrupt or arrival.packet.is_corrupt
@@ -122,18 +135,18 @@ class Camera:
 
     def _worth_decoding(self, connection: Connection) -> Iterator[Arrival]:
         """From a keyframe on, and from a new one whenever decoding has fallen far behind."""
-        skipping_since_s: float | None = time.monotonic()
+        self._skipping_since_s = time.monotonic()
         begun = False
         for arrival in connection.arrivals():
-            if skipping_since_s is None:
+            if self._skipping_since_s is None:
                 if _is_late(arrival, connection, _HOPELESS_S):
-                    skipping_since_s = arrival.monotonic_s
+                    self._skipping_since_s = arrival.monotonic_s
             elif not _is_late(arrival, connection, _HOPELESS_S / 2) and (
                 arrival.packet.is_keyframe
-                or arrival.monotonic_s - skipping_since_s > _NO_KEYFRAME_S
+                or arrival.monotonic_s - self._skipping_since_s > _NO_KEYFRAME_S
             ):
-                skipping_since_s = None
-            if skipping_since_s is None:
+                self._skipping_since_s = None
+            if self._skipping_since_s is None:
                 begun = True
                 yield arrival
             elif begun:

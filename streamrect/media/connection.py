@@ -93,7 +93,7 @@ class Connection:
 def _copied(packet: Packet) -> Packet:
     """A device only lends its memory, and a raw frame would still point there once it is closed."""
     copy: Packet = av.Packet(packet.size)
-    copy.update(packet)
+    copy.update(packet)  # type: ignore[arg-type]
     copy.pts, copy.dts, copy.time_base = packet.pts, packet.dts, packet.time_base
     copy.is_keyframe, copy.is_corrupt = packet.is_keyframe, packet.is_corrupt
     return copy
