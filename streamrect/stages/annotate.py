@@ -18,6 +18,7 @@ from streamrect.retention import VIDEOS
 from streamrect.stage import Options, Stage
 
 _ONLY_VIDEO = "annotated.mp4"
+Preset = Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium"]
 
 
 class AnnotateOptions(Options, frozen=True, kw_only=True):
@@ -25,8 +26,10 @@ class AnnotateOptions(Options, frozen=True, kw_only=True):
     """Show each track's latest frontal shot."""
     audio: bool = True
     """Keep the source's sound."""
-    preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium"] = "superfast"
+    preset: Preset = "superfast"
     """x264's preset: a slower one makes a smaller file."""
+    live_preset: Preset = "ultrafast"
+    """The same for cameras, where the time that encoding takes becomes delay and dropped frames."""
     crf: Annotated[int, Meta(ge=1, le=51)] = 23
     """x264's quality: lower is better, and larger."""
 
@@ -94,7 +97,7 @@ class Annotate(Stage[AnnotateOptions]):
             VideoWriter,
             original=None,
             audio=False,
-            preset=options.preset,
+            preset=options.live_preset,
             crf=options.crf,
             live=True,
         )
