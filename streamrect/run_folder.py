@@ -1,58 +1,88 @@
-"""A run's output folder. A marker in it lists what the run writes, and only that is replaced."""
+"""A run's output folder. A marker in it lists what the run wrote, and only that is replaced."""
 
-import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from streamrect.errors import UsageError
+from streamrect.files import write_atomically
 
 MARKER = ".streamrect-run"
 
 
-def new_run_folder(parent: Path, outputs: Sequence[str]) -> Path:
+class _Marker(msgspec.Struct):
+    version: Literal[1]
+    paths: list[str]
+    """Every file that the run wrote. Until it ends, the files and folders that it may write."""
+
+
+def new_run_folder(parent: Path) -> Path:
     """Make a folder named by the time, and never one that another run has."""
     stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     names = (stamp if number == 1 else f"{stamp}_{number}" for number in count(1))
     while True:
         folder = parent / next(names)
-        try:
+        with suppress(FileExistsError):
             folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        _mark(folder, outputs)
-        return folder
+            return folder
 
 
+@contextmanager
 def claim_run_folder(
     folder: Path, outputs: Sequence[str], inputs: Iterable[str], *, overwrite: bool
-) -> Path:
-    """Make the folder ready for `outputs`. It may hold other files, which are left alone."""
+) -> Iterator[None]:
+    """Hold the folder while `outputs` are written. Other files in it are left alone."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"--out: {folder} is not a folder")
-    marker = folder / MARKER
-    listed = marker.read_text(encoding="utf-8").splitlines() if marker.exists() else []
-    earlier = [path for path in folder.glob("*") if path.name in listed]
+    earlier = files_of_run(folder)
     if earlier and not overwrite:
         raise UsageError(f"{folder} holds an earlier run; add --overwrite, or name another folder")
-    for path in (folder / name for name in outputs):
-        if path.exists() and path not in earlier:
-            raise UsageError(f"{path} is in the way, and no run wrote it; name another folder")
-    doomed = [path.resolve() for path in earlier]
+    if foreign := _files(folder, outputs) - earlier:
+        raise UsageError(f"{min(foreign)} is in the way, and no run wrote it; name another folder")
+    doomed = {path.resolve() for path in earlier}
     for name in inputs if doomed else ():
-        if any(map(Path(name).resolve().is_relative_to, doomed)):
+        if Path(name).resolve() in doomed:
             raise UsageError(f"--overwrite would delete the input {name}; name another folder")
 
     for path in earlier:
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+        path.unlink()
+    emptied = {folder / parent for path in earlier for parent in path.relative_to(folder).parents}
+    for path in sorted(emptied - {folder}, reverse=True):
+        with suppress(OSError):  # it holds someone else's file
+            path.rmdir()
     folder.mkdir(parents=True, exist_ok=True)
     _mark(folder, outputs)
-    return folder
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # such as a full disk, which the run has reported
+            _mark(folder, (path.relative_to(folder).as_posix() for path in _files(folder, outputs)))
 
 
-def _mark(folder: Path, outputs: Sequence[str]) -> None:
-    (folder / MARKER).write_text("".join(f"{name}\n" for name in outputs), encoding="utf-8")
+def files_of_run(folder: Path) -> set[Path]:
+    """What a run left in this folder, if there was one."""
+    marker = folder / MARKER
+    if not marker.exists():
+        return set()
+    try:
+        listed = msgspec.json.decode(marker.read_bytes(), type=_Marker).paths
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{marker} is damaged, or from a later streamrect: {error}") from error
+    # A folder may have come from anywhere, and its marker must not reach out of it.
+    top = folder.resolve()
+    inside = [name for name in listed if top in (folder / name).resolve().parents]
+    return _files(folder, inside)
+
+
+def _files(folder: Path, names: Iterable[str]) -> set[Path]:
+    paths = (path for name in names for path in (folder / name, *(folder / name).rglob("*")))
+    return {path for path in paths if path.is_file()}
+
+
+def _mark(folder: Path, paths: Iterable[str]) -> None:
+    write_atomically(folder / MARKER, msgspec.json.encode(_Marker(1, sorted(paths))))

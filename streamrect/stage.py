@@ -77,7 +77,8 @@ class Stage(ABC, Generic[OptionsT]):
         """Take a frame and yield zero or more, in order.
 
         A yielded frame belongs to the next stage: copy any part of it that you keep. A source's
-        `last` frame cannot be dropped: if it never comes out, the engine passes it on.
+        `last` frame cannot be dropped: if it never comes out, the engine passes it on. Tracks
+        that end on a dropped frame end on the next instead.
         """
 
     def tick(self) -> None:

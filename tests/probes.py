@@ -22,6 +22,7 @@ from streamrect import (
     SourceInfo,
     Stage,
     StreamrectError,
+    TrackEnd,
 )
 from streamrect.engine.pool import place_of
 
@@ -125,6 +126,12 @@ class EvenOnly(Stage[Options]):
             yield frame
 
 
+class EndsTracks(Stage[Options]):
+    def process(self, frame):
+        frame.tracks_ended = [TrackEnd(track=frame.index, first_frame=0, last_frame=0)]
+        yield frame
+
+
 class Twice(Stage[Options]):
     def process(self, frame):
         yield replace(frame)
@@ -180,6 +187,7 @@ class Log(Stage[LogOptions]):
             "index": frame.index,
             "last": frame.last,
             "marks": [found.score for found in frame.detections],
+            "ends": [end.track for end in frame.tracks_ended],
             "checksum": checksum(frame.picture),
             "shared": place_of(frame.picture) is not None,
             "time_s": frame.time_s,

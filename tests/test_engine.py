@@ -193,3 +193,15 @@ def test_workers_start_from_a_script_without_a_main_guard(tmp_path):
     )
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("{'lines': 20}\n", "")
+
+
+def test_tracks_that_end_on_a_dropped_frame_end_on_the_next(tmp_path):
+    stages = {
+        "source": stage("Patterns", frames=6),
+        "ends": stage("EndsTracks", "source"),
+        "drop": stage("EvenOnly", "ends"),
+        "hold": stage("Step", "drop", hold=2),
+        "log": stage("Log", "hold"),
+    }
+    run(tmp_path, stages)
+    assert [line["ends"] for line in read_log(tmp_path / "log")] == [[0], [1, 2], [3, 4], [5]]

@@ -190,6 +190,12 @@ def test_no_threshold_is_made_up_for_an_embedder_that_was_never_measured():
     assert Matcher(crowd(100), FirstRow(), 0.01, None).threshold == pytest.approx(0.45, abs=0.05)
 
 
+def test_people_more_alike_than_the_embedder_expects_raise_the_threshold(monkeypatch):
+    monkeypatch.setattr(type(EMBEDDER), "impostors", Impostors(0, 0.05))
+    few, many = (Matcher(crowd(count), EMBEDDER, 0.01, None).threshold for count in (19, 20))
+    assert few < 0.2 < 0.3 < many
+
+
 def test_a_near_tie_between_two_people_names_neither():
     pictures = zip("aab", np.float32([(1, 0, 0), (0, 1, 0), (0, 0, 1)]), strict=True)
     gallery = replace(EMPTY.with_pictures(pictures), impostors=Impostors(0, 0.1))

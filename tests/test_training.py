@@ -107,6 +107,10 @@ def test_a_model_trained_by_the_command_runs(data, tmp_path):
     assert left["pose"]["yaw_deg"] == pytest.approx(43, abs=8)
     assert left["frontal"]
 
+    with pytest.raises(RuntimeError, match=r"typo\.npz: No such file"):
+        run_records([SAMPLE], tmp_path / "run", "--set=estimate.head_model=typo.npz")
+    assert (tmp_path / "run" / left["frontal"]).exists()
+
 
 @pytest.mark.parametrize(
     ("write", "cause"),

@@ -34,13 +34,24 @@ def parse_time(text: str) -> float:
     return sum(float(count) * unit_s for count, unit_s in parts)
 
 
+def _parse_folder(text: str) -> Path:
+    if not text:  # as from a shell variable that is not set
+        raise typer.BadParameter("the name is empty; use . for the current folder")
+    return Path(text)
+
+
 def run(
     inputs: Annotated[
         list[str] | None,
         Argument(metavar="INPUT", help="Videos, pictures, folders, URLs or cameras."),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Where to write; by default a new folder in runs/.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            parser=_parse_folder,
+            help="Where to write; by default a new folder in runs/.",
+        ),
     ] = None,
     config: Annotated[
         Path | None, Option(metavar="FILE", help="TOML that changes or replaces the graph.")
@@ -91,17 +102,15 @@ def run(
     check_sinks(graph, sources)
     weights.fetch(item for node in graph.nodes for item in node.stage_class().weights)
     outputs = graph.outputs()
-    if out is None:
-        out = run_folder.new_run_folder(Path("runs"), outputs)
-    else:
-        names = (source.name for found in sources.values() for source in found)
-        run_folder.claim_run_folder(out, outputs, names, overwrite=overwrite)
+    out = out or run_folder.new_run_folder(Path("runs"))
+    names = (source.name for found in sources.values() for source in found)
     if graph.left_out:
         needs = (f"{name} (needs {fields})" for name, fields in graph.left_out.items())
         print("Also left out:", ", ".join(needs), file=sys.stderr)
 
     live = any(source.kind == "live" for found in sources.values() for source in found)
     with (
+        run_folder.claim_run_folder(out, outputs, names, overwrite=overwrite),
         _stop_on_signals() as stop,
         release_on(stop, graph, out),
         keeping(out, graph.settings.retention) if live else nullcontext(),

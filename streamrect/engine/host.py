@@ -16,7 +16,8 @@ from streamrect.stage import Context, Stage
 class StageError(StreamrectError):
     def __init__(self, stage: str, cause: BaseException, frame: Frame | None = None) -> None:
         where = f" on frame {frame.index} of {frame.source}" if frame else ""
-        super().__init__(f"stage {stage} failed{where}: {describe(cause)}")
+        hint = "" if isinstance(cause, StreamrectError) else " (--verbose shows where)"
+        super().__init__(f"stage {stage} failed{where}: {describe(cause)}{hint}")
 
 
 class Host:
@@ -28,6 +29,7 @@ class Host:
         self._open: dict[str, Stage[Any]] = {}  # by source, until its last frame has come out
         self._lasts: dict[str, Frame] = {}  # the frame that each ending source will end with
         self._ended: set[str] = set()  # sources whose frame in `_lasts` is ready to go
+        self._owed: dict[str, list[Frame]] = {}  # frames that end tracks, until they come out
         try:
             self._class = node.stage_class()
             self._options = node.options()
@@ -48,6 +50,8 @@ class Host:
             stage = self._open[source]
             if last:
                 self._lasts[source] = frame
+            if frame.tracks_ended:
+                self._owed.setdefault(source, []).append(frame)
             yield from self._all_but_lasts(stage.process(frame))
             if last and not self.shared:
                 yield from self._flush(stage)
@@ -99,16 +103,26 @@ class Host:
             if earlier and (frame.last or _place(frame) >= _place(earlier)):
                 self._lasts[source] = frame
                 if source in self._ended:
-                    yield replace(earlier, last=False)
+                    yield self._with_owed(replace(earlier, last=False))
                 self._ended.add(source)
             else:
-                yield replace(frame, last=False) if frame.last else frame
+                yield self._with_owed(replace(frame, last=False) if frame.last else frame)
 
     def _close_ended(self) -> Iterator[Frame]:
         for source in sorted(self._ended):
             del self._open[source]
-            yield replace(self._lasts.pop(source), last=True)
+            yield self._with_owed(replace(self._lasts.pop(source), last=True))
         self._ended.clear()
+
+    def _with_owed(self, frame: Frame) -> Frame:
+        """Tracks that ended on frames that the stage dropped end on the next one instead."""
+        if not (owed := self._owed.pop(frame.source, None)):
+            return frame
+        if later := [each for each in owed if _place(each) > _place(frame)]:
+            self._owed[frame.source] = later
+        ends = [end for each in owed if _place(each) < _place(frame) for end in each.tracks_ended]
+        missing = [end for end in ends if all(end.track != e.track for e in frame.tracks_ended)]
+        return replace(frame, tracks_ended=missing + frame.tracks_ended)
 
 
 def _place(frame: Frame) -> tuple[int, bool]:

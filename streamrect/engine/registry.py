@@ -40,7 +40,9 @@ def load_stage(target: str) -> StageClass:
     try:
         found = resolve_name(target)
     except Exception as error:
-        raise UsageError(f"cannot load {target}: {describe(error)}") from error
+        lost = isinstance(error, ModuleNotFoundError) and target.startswith(str(error.name))
+        hint = "; install it, or put its folder on PYTHONPATH" if lost else ""
+        raise UsageError(f"cannot load {target}: {describe(error)}{hint}") from error
     if not (isinstance(found, type) and issubclass(found, Stage)):
         raise UsageError(f"{target} is not a subclass of streamrect.Stage")
     if inspect.isabstract(found):

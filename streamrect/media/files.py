@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from streamrect.errors import UsageError
-from streamrect.run_folder import MARKER
+from streamrect.run_folder import files_of_run
 
 
 def _suffixes(names: str) -> frozenset[str]:
@@ -41,11 +41,15 @@ def find_files(inputs: Iterable[str]) -> list[Path]:
 
 def _walk(top: Path) -> Iterator[Path]:
     """Skip stray and hidden files, and the output of earlier runs."""
-    for parent, folders, names in os.walk(top):
-        folders[:] = sorted(
-            name for name in folders if name[0] != "." and not Path(parent, name, MARKER).exists()
-        )
-        for name in sorted(names):
-            path = Path(parent, name)
-            if name[0] != "." and path.suffix.lower() in _MEDIA_SUFFIXES and path.is_file():
+    output: set[Path] = set()
+    visited: set[Path] = set()
+    for parent, folders, names in os.walk(top, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:  # links can form a loop
+            folders.clear()
+            continue
+        visited.add(real)
+        output |= files_of_run(Path(parent))
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        for path in (Path(parent, name) for name in sorted(names) if name[0] != "."):
+            if path.suffix.lower() in _MEDIA_SUFFIXES and path.is_file() and path not in output:
                 yield path

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamrect.arrays import Box, Floats, Pixels
 from streamrect.face import rotation
+from streamrect.face.boxes import shared_area
 from streamrect.frame import Face, Frame, Light, Pose
 from streamrect.outputs.canvas import Canvas, Color, Sprite, even
 from streamrect.outputs.palette import AXES, INK, LAMP, track_color
@@ -45,7 +46,7 @@ class Overlay:
         return canvas
 
     def _draw_insets(self, canvas: Canvas, frame: Frame, unit_px: float) -> None:
-        """One row along the bottom, oldest track first, for as many as fit."""
+        """One row along the bottom, oldest track first, for as many as fit beside the faces."""
         side_px = even(max(min(canvas.width, canvas.height) / 5, 32))
         gap_px = even(6 * unit_px)
         for face in frame.faces:
@@ -54,8 +55,12 @@ class Overlay:
                 inset = _inset(face.shot.frontal, face.track, side_px, unit_px, canvas.matrix)
                 self._insets[face.track] = inset
         in_view = sorted(t for t in self._insets if frame.time_s - self._seen_s[t] <= _LINGER_S)
-        places = range(gap_px, canvas.width - side_px, side_px + gap_px)
         top = canvas.height - side_px - gap_px
+        places = (
+            left
+            for left in range(gap_px, canvas.width - side_px, side_px + gap_px)
+            if not any(shared_area((left, top, side_px, side_px), f.box_xywh) for f in frame.faces)
+        )
         for left, track in zip(places, in_view, strict=False):
             canvas.paste(self._insets[track], (left, top))
             canvas.paste(_tag(track, even(15 * unit_px), canvas.matrix), (left, top))
@@ -74,7 +79,7 @@ def _draw_face(canvas: Canvas, face: Face, unit_px: float) -> None:
         _draw_axes(canvas, face.pose, centre_px, 0.42 * size_px, 0.8 * stroke_px)
     if face.light:
         _draw_lamp(canvas, face.light, centre_px, size_px, stroke_px)
-    tag = _tag(face.track, even(18 * unit_px), canvas.matrix)
+    tag = _tag(face.track, even(min(18 * unit_px, max(size_px / 3, 12))), canvas.matrix)
     canvas.paste(tag, (left - stroke_px / 2, top - tag.size[1] - 4 * unit_px))
 
 

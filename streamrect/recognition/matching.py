@@ -30,8 +30,12 @@ class Matcher:
             self._enrolled = self._project(gallery.vectors)
         impostors = gallery.impostors or embedder.impostors
         if threshold is None:
-            impostors = impostors or _own_impostors(gallery, embedder)
-            threshold = impostors.threshold(false_match_rate, max(len(gallery.names), 1))
+            pictures, curves = max(len(gallery.names), 1), [impostors] if impostors else []
+            # An embedder was measured on other people. These may be more alike than those were.
+            if not curves or (not gallery.impostors and len(gallery.people()) >= FEWEST_PEOPLE):
+                curves.append(_own_impostors(gallery, embedder))
+            impostors = max(curves, key=lambda curve: curve.threshold(false_match_rate, pictures))
+            threshold = impostors.threshold(false_match_rate, pictures)
         self.threshold = threshold
         self._least_lead = _LEAST_LEAD * impostors.deviation if impostors else 0.0
 

@@ -49,7 +49,12 @@ def write_named(run: Path, labels: Labels, out: Path) -> list[Path]:
     outputs = [name for name in _OUTPUTS if (run / name).exists()]
     if not outputs:
         raise UsageError(f"{run} has no annotated video or report to put the names on")
-    claim_run_folder(out, outputs, (), overwrite=True)
+    with claim_run_folder(out, outputs, (), overwrite=True):
+        _write_copies(run, labels, out)
+    return [out / name for name in outputs if (out / name).exists()]
+
+
+def _write_copies(run: Path, labels: Labels, out: Path) -> None:
     if (run / "report.html").exists():
         page = _named_report((run / "report.html").read_text(encoding="utf-8"), labels)
         (out / "report.html").write_text(page, encoding="utf-8")
@@ -66,7 +71,6 @@ def write_named(run: Path, labels: Labels, out: Path) -> list[Path]:
             copy = out / original.relative_to(run)
             copy.parent.mkdir(parents=True, exist_ok=True)
             _write_copy(original, captions, copy)
-    return [out / name for name in outputs if (out / name).exists()]
 
 
 def _annotated(

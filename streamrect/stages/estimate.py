@@ -18,6 +18,10 @@ class FitOptions(Options, frozen=True, kw_only=True):
     head_model: str | None = None
     """A file from `streamrect train head`. Give `frontalize` the same one."""
 
+    def __post_init__(self) -> None:
+        if self.head_model is not None:
+            load_head(self.head_model)
+
 
 class FitEstimate(Stage[FitOptions]):
     """Estimate pose by fitting a 3D head, and light by fitting its shading."""

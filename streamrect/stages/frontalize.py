@@ -24,6 +24,10 @@ class MeshOptions(Options, frozen=True, kw_only=True):
     head_model: str | None = None
     """A file from `streamrect train head`. Give `estimate` the same one."""
 
+    def __post_init__(self) -> None:
+        if self.head_model is not None:
+            load_head(self.head_model)
+
 
 @dataclass
 class _Sitting:
