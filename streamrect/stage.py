@@ -1,7 +1,7 @@
 """The interface that every stage implements, built in or not."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, TypeVar
 
@@ -38,6 +38,8 @@ class Context(Struct, frozen=True, kw_only=True):
     """The one source that this instance sees; None unless the stage is `per_source`."""
     retention: Retention = Retention()
     """How much a live run keeps."""
+    stopping: Callable[[], bool] = lambda: False
+    """Whether the run has been asked to stop. A stage that waits for something must ask."""
 
     @property
     def live(self) -> bool:

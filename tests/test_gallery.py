@@ -191,8 +191,8 @@ def test_no_threshold_is_made_up_for_an_embedder_that_was_never_measured():
 
 
 def test_people_more_alike_than_the_embedder_expects_raise_the_threshold(monkeypatch):
-    monkeypatch.setattr(type(EMBEDDER), "impostors", Impostors(0, 0.05))
-    few, many = (Matcher(crowd(count), EMBEDDER, 0.01, None).threshold for count in (19, 20))
+    monkeypatch.setattr(FirstRow, "impostors", Impostors(0, 0.05))
+    few, many = (Matcher(crowd(count), FirstRow(), 0.01, None).threshold for count in (19, 20))
     assert few < 0.2 < 0.3 < many
 
 

@@ -1,16 +1,13 @@
 """What `streamrect run` does for the `zmq` sink."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from threading import Event, Thread
+from collections.abc import Mapping
 
 from streamrect.engine.config import Config
 from streamrect.engine.graph import Graph
 from streamrect.errors import UsageError
 from streamrect.publishing.address import Address
-from streamrect.publishing.sink import STOP_MARKER, Publish, PublishOptions
+from streamrect.publishing.sink import Publish, PublishOptions
 from streamrect.stage import SourceInfo
 
 
@@ -40,30 +37,6 @@ def check_sinks(graph: Graph, sources: Mapping[str, list[SourceInfo]]) -> None:
         if count := options.wait_for:
             line += f"; the run waits for {count} subscriber{'s' * (count > 1)}"
         print(line, file=sys.stderr)
-
-
-@contextmanager
-def release_on(stop: Event, graph: Graph, out_dir: Path) -> Iterator[None]:
-    """A stop reaches only the sources, and a sink that waits for subscribers must hear of it."""
-    if not any(options.wait_for for options in _sinks(graph)):
-        yield
-        return
-    marker, over = out_dir / STOP_MARKER, Event()
-
-    def watch() -> None:
-        while not over.wait(0.1):
-            if stop.is_set():
-                marker.touch()
-
-    marker.unlink(missing_ok=True)
-    watcher = Thread(target=watch)
-    watcher.start()
-    try:
-        yield
-    finally:
-        over.set()
-        watcher.join()
-        marker.unlink(missing_ok=True)
 
 
 def _sinks(graph: Graph) -> list[PublishOptions]:

@@ -87,7 +87,7 @@ def run(
     from streamrect import run_folder, weights
     from streamrect.cli.display import Display, summary
     from streamrect.cli.keeping import keeping
-    from streamrect.cli.publish import add_sink, check_sinks, release_on
+    from streamrect.cli.publish import add_sink, check_sinks
     from streamrect.engine.config import load_config
     from streamrect.engine.graph import build_graph, find_sources
     from streamrect.engine.supervisor import run_graph
@@ -112,7 +112,6 @@ def run(
     with (
         run_folder.claim_run_folder(out, outputs, names, overwrite=overwrite),
         _stop_on_signals() as stop,
-        release_on(stop, graph, out),
         keeping(out, graph.settings.retention) if live else nullcontext(),
         Display(live) as display,
     ):

@@ -52,7 +52,7 @@ class Worker:
         self._report = report
         self._links = _link(plan, own, peers)
         report(messages.Connected())
-        self._hosts = {node.name: _host(node, plan) for node in mine}
+        self._hosts = {node.name: _host(node, plan, stop) for node in mine}
         self._entrances = deque(
             Entrance(name, host.shared, graph.settings, plan.live, stop, report, self._links.wake)
             for name, host in self._hosts.items()
@@ -158,12 +158,13 @@ def _link(plan: Plan, own: int, peers: set[int]) -> Links:
     return Links(own, inbox, outboxes, pools, plan.live)
 
 
-def _host(node: Node, plan: Plan) -> Host:
+def _host(node: Node, plan: Plan, stop: Event) -> Host:
     sources = [source for origin in node.origins for source in plan.sources[origin]]
     context = Context(
         out_dir=Path(os.fsdecode(plan.out_dir)),
         sources=tuple(replace(each, address="") if node.after else each for each in sources),
         retention=plan.graph.settings.retention,
+        stopping=stop.is_set,
     )
     return Host(node, context)
 

@@ -15,9 +15,6 @@ from streamrect.publishing.address import DEFAULT_ADDRESS, Address
 from streamrect.publishing.publisher import Curve, Publisher, check_address, check_port
 from streamrect.stage import Options, SourceInfo, Stage
 
-STOP_MARKER = ".streamrect-stop"
-"""In the run's folder while the run is being stopped. It ends any wait for subscribers."""
-
 _PICTURES = ("frontal", "aligned", "mask")
 
 
@@ -72,7 +69,7 @@ class Publish(Stage[PublishOptions]):
             history_bytes=round(self.options.history_mb * 2**20),
             curve=self.options.curve(),
             wait_for=self.options.wait_for,
-            stopping=(self.context.out_dir / STOP_MARKER).exists,
+            stopping=self.context.stopping,
         )
 
     def process(self, frame: Frame) -> Iterable[Frame]:
