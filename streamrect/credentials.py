@@ -8,11 +8,12 @@ from urllib.parse import quote, unquote
 _MASK = "***"
 # Up to the last `@`, since people type passwords with `#`, `/` and `@` as they are.
 _URL = re.compile(r"([a-z][a-z0-9+.-]*://)(?:(.*)@)?(.*)", re.IGNORECASE | re.DOTALL)
-_LOGIN_IN_TEXT = re.compile(r"(?<=://).*@")
+# A path keeps one slash of the two, and so does a slip of the hand.
+_LOGIN_IN_TEXT = re.compile(r"(://|(?:rtsps?|https?):/{0,2}).*@", re.IGNORECASE)
 # Many cameras take their login in the query, and some in the path.
 _PARAMETER = re.compile(
-    r"((?:user|username|usr|pass|passwd|password|pwd|pas|token|auth|key|secret|sig|signature"
-    r"|credential)=)([^&;\s]+)",
+    r"((?:user|username|usr|pass|passwd|password|pwd|pas|pw|psw|token|auth|key|secret|sig|signature"
+    r"|credential)=)((?:(?!_(?:channel|stream)=)[^&;\s])+)",
     re.IGNORECASE,
 )
 
@@ -44,9 +45,9 @@ def redact(text: str, urls: Iterable[str] = ()) -> str:
     """Mask whatever looks like a URL's credentials, and those of `urls` wherever they stand."""
     for secret in sorted({s for url in urls for s in _secrets(url)}, key=len, reverse=True):
         text = text.replace(secret, _MASK)
-    if "://" not in text:
+    if ":/" not in text and not _LOGIN_IN_TEXT.search(text):
         return text
-    return _PARAMETER.sub(rf"\1{_MASK}", _LOGIN_IN_TEXT.sub(f"{_MASK}@", text))
+    return _PARAMETER.sub(rf"\1{_MASK}", _LOGIN_IN_TEXT.sub(rf"\1{_MASK}@", text))
 
 
 def _secrets(url: str) -> set[str]:

@@ -152,7 +152,8 @@ def test_an_unreadable_file_in_a_batch_is_reported_and_the_rest_are_done(call):
 
 def test_a_failing_stage_gets_one_line_and_a_traceback_on_request(call):
     Path("graph.toml").write_text(GRAPH.replace("Step", "Fault").replace("hold = 3", ""))
-    line = "streamrect: stage step failed on frame 5 of clip.mp4: ValueError: two lines\n"
+    line = "streamrect: stage step failed on frame 5 of clip.mp4: ValueError: two lines"
+    line += " (--verbose shows where)\n"
     assert call(*RUN, "clip.mp4") == (1, "", line)
     err = call(*RUN, "clip.mp4", "--verbose")[2]
     assert "Traceback" in err
@@ -174,7 +175,7 @@ def test_an_earlier_run_is_replaced_only_on_request(call):
     assert len(read_log(Path("out/log"))) == 25
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_the_whole_group_flushes_every_stage(start, number):
     process = start_slowly(start)
     os.killpg(process.pid, number)

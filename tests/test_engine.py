@@ -163,7 +163,7 @@ def test_a_source_that_breaks_is_ended_and_the_next_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("how", "message"),
     [
-        ("raise", "stage middle failed on frame 5 of a: ValueError: two lines$"),
+        ("raise", "stage middle failed on frame 5 of a: ValueError: two lines \\(--verbose"),
         ("start", "stage middle failed on frame 0 of a: ValueError: no start"),
         ("flush", "stage middle failed on frame 19 of a: ValueError: no flush"),
         ("scribble", "stage middle failed .* read-only"),

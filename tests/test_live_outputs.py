@@ -197,4 +197,6 @@ def test_a_login_in_the_query_or_path_is_not_part_of_a_name():
     assert (
         public_name("http://h/v.cgi?user=me&pwd=hush&x=1") == "http://h/v.cgi?user=***&pwd=***&x=1"
     )
-    assert "hush" not in public_name("rtsp://h/user=me_password=hush_channel=1")
+    assert public_name("rtsp://h/user=me_password=hush_channel=1") == "rtsp://h/user=***_channel=1"
+    assert "hush" not in public_name("rtsp://h/door?usr=a&pw=hush")
+    assert redact("rtsp:/me:hush@h/door: no such folder") == "rtsp:/***@h/door: no such folder"

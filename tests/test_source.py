@@ -7,6 +7,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pytest
 from footage import quadrants, ramp, write_picture, write_video
@@ -212,7 +213,7 @@ def test_a_folder_stands_for_the_media_under_it(tmp_path):
     wanted = [write_picture(tmp_path / name, quadrants()) for name in ("a.png", "b/c/a.PNG")]
     for name in (".hidden.png", ".cache/a.png", "earlier/faces/a.png", "notes.txt"):
         write_picture(tmp_path / name, quadrants())
-    (tmp_path / "earlier" / ".streamrect-run").touch()
+    (tmp_path / "earlier" / ".streamrect-run").write_text('{"version": 1, "paths": ["faces"]}')
     assert [source.name for source in find(tmp_path, wanted[0])] == list(map(str, wanted))
 
 
@@ -252,3 +253,13 @@ def test_every_public_sample_of_a_format_is_read_whole(data):
             assert len(times_s) > 1, source.name
             assert 0 <= times_s[0] < 0.2, source.name
             assert min(np.diff(times_s)) > 0.01, source.name
+
+
+def test_half_a_jpeg_is_reported_but_a_missing_end_marker_is_not(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8)
+    whole = cv2.imencode(".jpg", noise)[1].tobytes()
+    (tmp_path / "unmarked.jpg").write_bytes(whole[:-2])
+    (tmp_path / "half.jpg").write_bytes(whole[: len(whole) // 2])
+    assert len(list(read(tmp_path / "unmarked.jpg"))) == 1
+    with pytest.raises(StreamrectError, match=r"half\.jpg"):
+        list(read(tmp_path / "half.jpg"))

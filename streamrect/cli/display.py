@@ -4,6 +4,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Self
 
@@ -30,14 +31,14 @@ class Display:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        print(self._clear, end="", file=sys.stderr, flush=True)
+        _say(self._clear, end="")
 
     def show(self, status: Status) -> None:
         for problem in status.problems[self._problems_shown :]:
-            print(f"{self._clear}streamrect: {problem}", file=sys.stderr)
+            _say(f"{self._clear}streamrect: {problem}")
         self._problems_shown = len(status.problems)
         for source, state in status.states.items() - self._states.items():
-            print(f"{self._clear}{time.strftime('%F %T')} {source}: {state}", file=sys.stderr)
+            _say(f"{self._clear}{time.strftime('%F %T')} {source}: {state}")
         self._states = dict(status.states)
 
         now_s = time.monotonic()
@@ -57,10 +58,15 @@ class Display:
             bar = ("━" * round(status.share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "·")
             line = f"{bar} {status.share:4.0%}  {line}  {timedelta(seconds=round(left_s))} left"
         if self._clear:
-            print(self._clear + line, end="", file=sys.stderr, flush=True)
+            _say(self._clear + line, end="")
         elif now_s - self._logged_s >= (_LIVE_LOG_EVERY_S if self._live else _LOG_EVERY_S):
             self._logged_s = now_s
-            print(line, file=sys.stderr)
+            _say(line)
+
+
+def _say(text: str, end: str = "\n") -> None:
+    with suppress(OSError):  # the terminal has closed, and the run still has tracks to flush
+        print(text, end=end, file=sys.stderr, flush=True)
 
 
 def summary(status: Status, counts: Mapping[str, int], elapsed_s: float) -> str:

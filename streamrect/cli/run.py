@@ -128,7 +128,7 @@ def run(
 
 @contextmanager
 def _stop_on_signals() -> Iterator[Event]:
-    """Ctrl-C and SIGTERM ask for a clean stop. A second one gives up on that."""
+    """Ctrl-C, SIGTERM and SIGHUP ask for a clean stop. A second one gives up on that."""
     stop = Event()
     first_s = math.inf
 
@@ -136,11 +136,14 @@ def _stop_on_signals() -> Iterator[Event]:
         nonlocal first_s
         first_s = min(first_s, time.monotonic())
         # Launchers pass on a signal that the terminal has sent too, so one press can come twice.
-        if time.monotonic() - first_s > _ECHO_S:
+        if time.monotonic() - first_s > _ECHO_S and number != signal.SIGHUP:
             raise StreamrectError("stopped at once; the output may be incomplete")
         stop.set()
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield stop
     finally:

@@ -160,7 +160,8 @@ class Tracker:
             seen = Seen(sighting, picture, detection.score)
             if not (seen.in_view and _convincing(detection, seen)):
                 continue
-            holder = next((track for track in found if _coincide(seen, found[track])), None)
+            weak = (track for track, held in found.items() if held not in sure)
+            holder = next((track for track in weak if _coincide(seen, found[track])), None)
             if holder and sighting.presence_logit > found[holder].sighting.presence_logit:
                 found[holder] = seen
             elif not any(_behind(seen, other) for other in known):

@@ -183,7 +183,7 @@ def _open_video(path: Path | Address, threads: int) -> tuple[InputContainer, av.
         raise StreamrectError(f"{path}: holds no video or picture that can be decoded")
     stream.codec_context.thread_type = "AUTO"
     stream.codec_context.thread_count = threads
-    if container.format.name.endswith(_PICTURE_FORMATS):
+    if container.format.name.endswith(_PICTURE_FORMATS) and stream.codec_context.name == "mjpeg":
         # Otherwise half a JPEG passes for a whole one, with grey for the rest.
         stream.codec_context.options = {"err_detect": "explode"}
     return container, stream

@@ -74,6 +74,7 @@ class RunHistory:
     max_shots: int
     frames: int = 0
     tracks: int = 0
+    sources_read: set[str] = field(default_factory=set)
     sources_with_faces: set[str] = field(default_factory=set)
     _open: dict[tuple[str, int], TrackHistory] = field(default_factory=dict)
     _ended: list[tuple[float, int, TrackHistory]] = field(default_factory=list)
@@ -81,6 +82,7 @@ class RunHistory:
 
     def add(self, frame: Frame) -> None:
         self.frames += not frame.interruption
+        self.sources_read.add(frame.source)
         for face in frame.faces:
             history = self._history(frame.source, face.track)
             history.add(frame.time_s, face)

@@ -23,15 +23,19 @@ def render_report(history: RunHistory, sources: Sequence[SourceInfo]) -> str:
     tracks = sorted(
         history.kept(), key=lambda track: (order[track.source], -track.seen_unix_s, track.track)
     )
-    empty = [source.name for source in sources if source.name not in history.sources_with_faces]
+    faceless = [name for name in order if name not in history.sources_with_faces]
+    empty = {
+        "No face found in": [name for name in faceless if name in history.sources_read],
+        "No frame came from": [name for name in faceless if name not in history.sources_read],
+    }
 
     return _template().render(
         run=history,
         sources=sources,
         moving=[track for track in tracks if track.source not in stills],
         still=[track for track in tracks if track.source in stills],
-        empty=empty[:_MAX_NAMED_SOURCES],
-        empty_count=len(empty),
+        empty=empty,
+        max_named=_MAX_NAMED_SOURCES,
         plots=plots,
         live=any(source.kind == "live" for source in sources),
         now_unix_s=time.time(),

@@ -69,6 +69,10 @@ def _from_environment(variable: str | None, option: str, owner: str) -> str:
         return ""
     if variable not in os.environ:
         # What does not look like a variable's name may be the password itself.
-        named = variable if re.fullmatch(r"[A-Z]+(_[A-Z\d]+)+", variable) else "that it names"
+        named = (
+            variable
+            if re.fullmatch(r"[A-Z][A-Z\d]*(_[A-Z\d]+)+|PASS(WORD)?", variable)
+            else "that it names"
+        )
         raise UsageError(f"{owner} takes {option} from the variable {named}, which is not set")
     return os.environ[variable]
