@@ -5,9 +5,11 @@ from base64 import b64encode
 from collections.abc import Callable, Sequence
 from functools import cache
 
+import cv2
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from streamrect.arrays import Pixels
+from streamrect.frame import Shot
 from streamrect.outputs import plots
 from streamrect.outputs.history import RunHistory, TrackHistory
 from streamrect.outputs.images import encode_image
@@ -58,6 +60,7 @@ def _template() -> Template:
         track_color=track_color,
         date=_date,
         once=_once,
+        observed=_observed,
     )
     return environment.get_template("report.html")
 
@@ -65,6 +68,10 @@ def _template() -> Template:
 def _once(track: TrackHistory, view: Callable[[TrackHistory], str]) -> str:
     track.html = track.html or view(track)
     return track.html
+
+
+def _observed(shot: Shot) -> Pixels:
+    return cv2.multiply(shot.frontal, cv2.merge((shot.mask,) * 3), scale=1 / 255)
 
 
 def _date(unix_s: float, pattern: str = "%F %T") -> str:
