@@ -7,7 +7,7 @@ import numpy as np
 
 from streamrect.arrays import Floats
 from streamrect.face.change import likeness_after_pan, structure
-from streamrect.face.landmarks import SETTLED_DRIFT, Sighting
+from streamrect.face.landmarks import Sighting
 from streamrect.picture import Picture
 
 _SIDE_PX = 40
@@ -38,7 +38,7 @@ class Continuity:
     def start(cls, picture: Picture, sighting: Sighting) -> Self:
         crop = replace(sighting.crop, side_px=0.8 * sighting.crop.side_px)
         gray = picture.warp_gray(crop.to_output(_SIDE_PX), (_SIDE_PX, _SIDE_PX))
-        clear = sighting.presence_logit > _CLEAR_LOGIT and sighting.drift < SETTLED_DRIFT
+        clear = sighting.presence_logit > _CLEAR_LOGIT and sighting.settled
         lean = sighting.points_px[:, :2].mean(axis=0) - (crop.x_px, crop.y_px)
         return cls(structure(gray), clear, lean / sighting.crop.side_px)
 

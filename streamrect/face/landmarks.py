@@ -16,7 +16,7 @@ from streamrect.picture import Picture
 SCHEME = "mesh468"
 INPUT_PX = 192
 CROP_PER_FACE = 1.5
-SETTLED_DRIFT = 0.06
+_SETTLED_DRIFT = 0.06
 
 _HOPELESS_LOGIT = -10
 _EYE_CORNERS, _BROW_AND_CHIN = (33, 263), (10, 152)
@@ -34,6 +34,10 @@ class Sighting:
     """How far that is from where it looked, in crop sides. Points are good only if it is small."""
     carried: bool = False
     """Moved here by optical flow from an earlier answer."""
+
+    @property
+    def settled(self) -> bool:
+        return self.drift < _SETTLED_DRIFT
 
     @property
     def score(self) -> float:
@@ -79,7 +83,7 @@ def settle(network: Network, picture: Picture, crop: Crop) -> Sighting:
 
 def follow(network: Network, picture: Picture, crop: Crop) -> Sighting:
     """Locate from the crop that the last frame gave. Only a sudden move needs more passes."""
-    return _repeat(network, picture, crop, passes=3, tolerance=SETTLED_DRIFT)
+    return _repeat(network, picture, crop, passes=3, tolerance=_SETTLED_DRIFT)
 
 
 def _repeat(

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 from streamrect.arrays import Box
 from streamrect.face.boxes import Crop, box_around, covered
@@ -58,6 +59,20 @@ class Track:
     speed_px_s: tuple[float, float] = (0.0, 0.0)
     flow: Flow | None = None
     flow_until_s: float = -math.inf
+
+    @classmethod
+    def start(cls, number: int, seen: Seen, index: int, time_s: float) -> Self:
+        return cls(
+            number=number,
+            first_frame=index,
+            last_frame=index,
+            sighting=seen.sighting,
+            box_xywh=seen.box_xywh,
+            look=seen.look,
+            latest_look=seen.look,
+            continuity=Continuity.start(seen.picture, seen.sighting),
+            seen_s=time_s,
+        )
 
     def expected(self, time_s: float) -> Crop:
         crop, elapsed_s = self.sighting.crop, min(time_s - self.seen_s, _COAST_S)

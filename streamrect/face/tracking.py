@@ -9,10 +9,9 @@ from typing import ClassVar
 import numpy as np
 
 from streamrect.face.boxes import Crop, covered, overlap, shared_area
-from streamrect.face.continuity import Continuity
 from streamrect.face.detection import same_face
 from streamrect.face.flow import Flow
-from streamrect.face.landmarks import SETTLED_DRIFT, Sighting, crop_for
+from streamrect.face.landmarks import Sighting, crop_for
 from streamrect.face.track import Seen, Track
 from streamrect.frame import Detection
 from streamrect.picture import Picture
@@ -71,9 +70,7 @@ class Tracker:
         newcomers = (seen for seen in strangers if still or _beyond_doubt(seen))
         for seen in sorted(newcomers, key=lambda seen: seen.box_xywh):
             self._count += 1
-            known = seen.sighting, seen.box_xywh, seen.look, seen.look
-            continuity = Continuity.start(picture, seen.sighting)
-            track = Track(self._count, index, index, *known, continuity, time_s)
+            track = Track.start(self._count, seen, index, time_s)
             self._tracks.append(track)
             found[track] = seen
         for track, seen in found.items():
@@ -183,14 +180,14 @@ class Tracker:
 
 
 def _sure(sighting: Sighting) -> bool:
-    return sighting.presence_logit > _SURE_LOGIT and sighting.drift < SETTLED_DRIFT
+    return sighting.presence_logit > _SURE_LOGIT and sighting.settled
 
 
 def _convincing(detection: Detection, seen: Seen) -> bool:
     """Each network is fooled by other things, so the doubt of one needs the other's certainty."""
     needed_logit = np.interp(detection.score, (0.35, 0.6, 0.75), (9, 2, -4))
     agree = overlap(detection.box_xywh, seen.box_xywh) > 0.25
-    settled = seen.sighting.drift < SETTLED_DRIFT or detection.score > 0.6
+    settled = seen.sighting.settled or detection.score > 0.6
     return agree and settled and seen.sighting.presence_logit > float(needed_logit)
 
 
