@@ -1,18 +1,21 @@
-"""The `estimate` stage by `fit`: pose from a morphable head, and light from its shading."""
+"""The `estimate` stage: what every method shares, and the default one, `fit`."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
 
 from msgspec import Meta
 
 from streamrect.face.head import load_head
 from streamrect.face.light import estimate_light
 from streamrect.face.pose import ShapeMemory, camera_pose, pose_of
-from streamrect.frame import Face, Frame
+from streamrect.frame import Face, Frame, HeadFit, Landmarks, Light, Pose
+from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
 
 
-class FitOptions(Options, frozen=True, kw_only=True):
+class EstimateOptions(Options, frozen=True, kw_only=True):
     fov_deg: Annotated[float, Meta(gt=0, lt=180)] | None = None
     """The camera's field of view across the picture's width. Adds `camera_pose`."""
     head_model: str | None = None
@@ -23,33 +26,63 @@ class FitOptions(Options, frozen=True, kw_only=True):
             load_head(self.head_model)
 
 
-class FitEstimate(Stage[FitOptions]):
-    """Estimate pose by fitting a 3D head, and light by fitting its shading."""
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """One face in one frame, with the head model laid over it."""
+
+    track: int
+    time_s: float
+    picture: Picture
+    landmarks: Landmarks
+    head: HeadFit
+    fitted_pose: Pose | None
+    """The pose of `head`; None if the landmarks are not on a face."""
+
+
+EstimateOptionsT = TypeVar("EstimateOptionsT", bound=EstimateOptions)
+
+
+class EstimateStage(Stage[EstimateOptionsT]):
+    """Fits the head that `frontalize` needs, whichever method gives the pose and the light."""
 
     needs = frozenset({"landmarks"})
     provides = frozenset({"head", "pose", "light"})
 
+    @abstractmethod
+    def estimate(self, seen: Observation) -> tuple[Pose | None, Light | None]: ...
+
+    def forget(self, track: int) -> None:
+        """Drop what was kept for a track that has ended."""
+
     def start(self) -> None:
-        self._model = load_head(self.options.head_model)
+        self.head_model = load_head(self.options.head_model)
         self._shapes: dict[int, ShapeMemory] = {}
 
     def process(self, frame: Frame) -> Iterator[Frame]:
         for face in frame.faces:
-            self._estimate(face, frame)
+            if face.landmarks is not None:
+                self._describe(face, face.landmarks, frame)
         for ended in frame.tracks_ended:
             self._shapes.pop(ended.track, None)
+            self.forget(ended.track)
         yield frame
 
-    def _estimate(self, face: Face, frame: Frame) -> None:
-        if face.landmarks is None:
-            return
-        head = self._model.scheme(face.landmarks.scheme).fit(face.landmarks.points_px)
-        face.pose = pose = pose_of(head, face.score)
+    def _describe(self, face: Face, landmarks: Landmarks, frame: Frame) -> None:
+        head = self.head_model.scheme(landmarks.scheme).fit(landmarks.points_px)
+        fitted = pose_of(head, face.score)
         shape = self._shapes.setdefault(face.track, ShapeMemory())
-        face.head = shape.refine(head, pose.confidence if pose else 0)
-        if pose is None:
-            return
-        face.light = estimate_light(self._model.probes, face.head, frame.picture)
-        if self.options.fov_deg:
+        face.head = shape.refine(head, fitted.confidence if fitted else 0)
+        seen = Observation(face.track, frame.time_s, frame.picture, landmarks, face.head, fitted)
+        face.pose, face.light = self.estimate(seen)
+        if face.pose and self.options.fov_deg:
             size = frame.picture.width, frame.picture.height
-            face.camera_pose = camera_pose(pose, face.box_xywh, size, self.options.fov_deg)
+            face.camera_pose = camera_pose(face.pose, face.box_xywh, size, self.options.fov_deg)
+
+
+class FitEstimate(EstimateStage[EstimateOptions]):
+    """Estimate pose by fitting a 3D head, and light by fitting its shading."""
+
+    def estimate(self, seen: Observation) -> tuple[Pose | None, Light | None]:
+        if seen.fitted_pose is None:
+            return None, None
+        return seen.fitted_pose, estimate_light(self.head_model.probes, seen.head, seen.picture)
