@@ -1,15 +1,17 @@
-"""The `frontalize` stage by `mesh`: decides when a track has earned a shot."""
+"""The `frontalize` stage: when a track has earned a shot, and the default method, `mesh`."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Generic, Literal, Protocol, TypeVar
 
 from streamrect.face.head import load_head
-from streamrect.face.portrait import Portrait
-from streamrect.face.quality import assess
+from streamrect.face.portrait import Portrait, View
+from streamrect.face.quality import Quality, assess
 from streamrect.face.templates import TEMPLATES, TemplateName
-from streamrect.frame import Face, Frame, Shot
+from streamrect.frame import Face, Frame, HeadFit, Shot
+from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
 
 _CLEAR_GAIN = 0.1
@@ -17,10 +19,96 @@ _CLEAR_GAIN = 0.1
 _LEAST_INTERVAL_S = 0.5
 
 
-class MeshOptions(Options, frozen=True, kw_only=True):
+class FrontalizeOptions(Options, frozen=True, kw_only=True):
     template: TemplateName = "arcface112"
     shots: Literal["improving", "every_frame"] = "improving"
     """`improving` gives a track's first frame, then only clearly better ones."""
+
+
+OptionsT = TypeVar("OptionsT", bound=FrontalizeOptions)
+ViewT = TypeVar("ViewT")
+
+
+class Album(Protocol[ViewT]):
+    """What a method keeps of one track, and makes its shots from."""
+
+    @property
+    def best(self) -> ViewT: ...
+
+    def wants(self, head: HeadFit, quality: Quality) -> bool:
+        """Whether such a view would add to those kept. The first one always does."""
+
+    def view(self, picture: Picture, face: Face, quality: Quality) -> ViewT:
+        """Copy out all that a shot could need of this frame. The face has landmarks and a head."""
+
+    def keep(self, view: ViewT) -> None: ...
+
+    def shot(self, lead: ViewT) -> Shot:
+        """From one view, with what the kept ones add to it."""
+
+
+@dataclass
+class _Sitting(Generic[ViewT]):
+    album: Album[ViewT]
+    shot: Shot | None = None
+    """The last shot, while no view has been added since."""
+    shot_quality: float = -math.inf
+    shot_s: float = -math.inf
+
+
+class FrontalizeStage(Stage[OptionsT], Generic[OptionsT, ViewT]):
+    """Quality, and the moments at which shots are made, for any method of synthesis."""
+
+    needs = frozenset({"landmarks", "head"})
+    provides = frozenset({"quality", "shot"})
+
+    @abstractmethod
+    def album(self) -> Album[ViewT]:
+        """Called once for each track, so keep a loaded model in a cache."""
+
+    def start(self) -> None:
+        self._sittings: dict[int, _Sitting[ViewT]] = {}
+
+    def process(self, frame: Frame) -> Iterator[Frame]:
+        for face in frame.faces:
+            self._observe(face, frame)
+        for ended in frame.tracks_ended:
+            if sitting := self._sittings.pop(ended.track, None):
+                ended.shot = sitting.shot or sitting.album.shot(sitting.album.best)
+        yield frame
+
+    def _observe(self, face: Face, frame: Frame) -> None:
+        if face.head is None or face.landmarks is None or frame.corrupt:
+            return
+        if face.track not in self._sittings:
+            self._sittings[face.track] = _Sitting(self.album())
+        sitting = self._sittings[face.track]
+        album = sitting.album
+        quality = assess(face, face.landmarks, face.head, frame.picture)
+        face.quality, face.reasons = quality.score, quality.reasons
+
+        # Carried points would misplace the lips, and fresh ones are never more than a moment away.
+        fresh = not face.landmarks.carried or sitting.shot_s == -math.inf
+        wanted = fresh and album.wants(face.head, quality)
+        due = self.options.shots == "every_frame" or (
+            fresh
+            and quality.score >= sitting.shot_quality + _CLEAR_GAIN
+            and frame.time_s >= sitting.shot_s + _LEAST_INTERVAL_S
+        )
+        if not (wanted or due):
+            return
+        view = album.view(frame.picture, face, quality)
+        if wanted:
+            album.keep(view)
+            sitting.shot = None
+        if due:
+            face.shot = album.shot(view)
+            sitting.shot_quality, sitting.shot_s = quality.score, frame.time_s
+            if view is album.best:
+                sitting.shot = face.shot
+
+
+class MeshOptions(FrontalizeOptions, frozen=True, kw_only=True):
     head_model: str | None = None
     """A file from `streamrect train head`. Give `estimate` the same one."""
 
@@ -29,60 +117,15 @@ class MeshOptions(Options, frozen=True, kw_only=True):
             load_head(self.head_model)
 
 
-@dataclass
-class _Sitting:
-    portrait: Portrait
-    shot: Shot | None = None
-    """The last shot, while no view has been added since."""
-    shot_quality: float = -math.inf
-    shot_s: float = -math.inf
+class _MeshAlbum(Portrait):
+    def view(self, picture: Picture, face: Face, quality: Quality) -> View:
+        assert face.landmarks
+        assert face.head
+        return self.view_of(picture, face.landmarks, face.head, face.light, quality)
 
 
-class MeshFrontalize(Stage[MeshOptions]):
+class MeshFrontalize(FrontalizeStage[MeshOptions, View]):
     """Synthesize a frontal, evenly lit face by 3D unwarp, fused over the track."""
 
-    needs = frozenset({"landmarks", "head"})
-    provides = frozenset({"quality", "shot"})
-
-    def start(self) -> None:
-        self._model = load_head(self.options.head_model)
-        self._sittings: dict[int, _Sitting] = {}
-
-    def process(self, frame: Frame) -> Iterator[Frame]:
-        for face in frame.faces:
-            self._observe(face, frame)
-        for ended in frame.tracks_ended:
-            if sitting := self._sittings.pop(ended.track, None):
-                ended.shot = sitting.shot or sitting.portrait.shot(sitting.portrait.best)
-        yield frame
-
-    def _observe(self, face: Face, frame: Frame) -> None:
-        if face.head is None or face.landmarks is None or frame.corrupt:
-            return
-        if face.track not in self._sittings:
-            template = TEMPLATES[self.options.template]
-            self._sittings[face.track] = _Sitting(Portrait(self._model, template))
-        sitting = self._sittings[face.track]
-        portrait = sitting.portrait
-        quality = assess(face, face.landmarks, face.head, frame.picture)
-        face.quality, face.reasons = quality.score, quality.reasons
-
-        # Carried points would misplace the lips, and fresh ones are never more than a moment away.
-        fresh = not face.landmarks.carried or sitting.shot_s == -math.inf
-        wanted = fresh and portrait.wants(face.head, quality)
-        due = self.options.shots == "every_frame" or (
-            fresh
-            and quality.score >= sitting.shot_quality + _CLEAR_GAIN
-            and frame.time_s >= sitting.shot_s + _LEAST_INTERVAL_S
-        )
-        if not (wanted or due):
-            return
-        view = portrait.view_of(frame.picture, face.landmarks, face.head, face.light, quality)
-        if wanted:
-            portrait.keep(view)
-            sitting.shot = None
-        if due:
-            face.shot = portrait.shot(view)
-            sitting.shot_quality, sitting.shot_s = quality.score, frame.time_s
-            if view is portrait.best:
-                sitting.shot = face.shot
+    def album(self) -> Album[View]:
+        return _MeshAlbum(load_head(self.options.head_model), TEMPLATES[self.options.template])
