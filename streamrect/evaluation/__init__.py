@@ -1,0 +1,1 @@
+"""Scoring a graph on labelled pictures. See docs/evaluating.md."""
