@@ -32,11 +32,10 @@ def new_run_folder(parent: Path) -> Path:
             return folder
 
 
-@contextmanager
-def claim_run_folder(
+def check_run_folder(
     folder: Path, outputs: Sequence[str], inputs: Iterable[str], *, overwrite: bool
-) -> Iterator[None]:
-    """Hold the folder while `outputs` are written. Other files in it are left alone."""
+) -> set[Path]:
+    """Refuse a folder that cannot take `outputs`. Give the earlier run's files, which would go."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"--out: {folder} is not a folder")
     earlier = files_of_run(folder)
@@ -48,7 +47,15 @@ def claim_run_folder(
     for name in inputs if doomed else ():
         if Path(name).resolve() in doomed:
             raise UsageError(f"--overwrite would delete the input {name}; name another folder")
+    return earlier
 
+
+@contextmanager
+def claim_run_folder(
+    folder: Path, outputs: Sequence[str], inputs: Iterable[str], *, overwrite: bool
+) -> Iterator[None]:
+    """Hold the folder while `outputs` are written. Other files in it are left alone."""
+    earlier = check_run_folder(folder, outputs, inputs, overwrite=overwrite)
     for path in earlier:
         path.unlink()
     emptied = {folder / parent for path in earlier for parent in path.relative_to(folder).parents}

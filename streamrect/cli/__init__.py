@@ -6,6 +6,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from streamrect.cli import gallery, train
+from streamrect.cli.evaluate import evaluate
 from streamrect.cli.keys import keys
 from streamrect.cli.models import models
 from streamrect.cli.plugins import plugins
@@ -18,6 +19,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command()(run)
 app.command()(gallery.enroll)
 app.command()(recognize)
+app.command()(evaluate)
 app.command()(plugins)
 app.command()(models)
 app.command()(keys)

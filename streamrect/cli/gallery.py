@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from streamrect.cli.run import DEFAULT_GRAPH
 from streamrect.errors import StreamrectError, UsageError
+from streamrect.stages import DEFAULT_GRAPH
 
 if TYPE_CHECKING:
     from streamrect.embedder import Embedder

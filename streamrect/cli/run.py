@@ -16,8 +16,7 @@ import typer
 from typer import Argument, Option
 
 from streamrect.errors import StreamrectError
-
-DEFAULT_GRAPH = Path(__file__).parent.parent / "stages" / "default.toml"
+from streamrect.stages import DEFAULT_GRAPH
 
 _ECHO_S = 0.5
 _NUMBER = r"\d+\.?\d*|\.\d+"
@@ -34,7 +33,7 @@ def parse_time(text: str) -> float:
     return sum(float(count) * unit_s for count, unit_s in parts)
 
 
-def _parse_folder(text: str) -> Path:
+def parse_folder(text: str) -> Path:
     if not text:  # as from a shell variable that is not set
         raise typer.BadParameter("the name is empty; use . for the current folder")
     return Path(text)
@@ -49,7 +48,7 @@ def run(
         Path | None,
         Option(
             metavar="DIR",
-            parser=_parse_folder,
+            parser=parse_folder,
             help="Where to write; by default a new folder in runs/.",
         ),
     ] = None,

@@ -82,14 +82,17 @@ def read_tracks(run: Path) -> Iterator[RecordedTrack]:
 
 
 def read_shots(run: Path, track: RecordedTrack) -> Iterator[Shot]:
-    for entry in track.shots.values():
-        frontal, aligned = (
-            _read(run, name, cv2.IMREAD_COLOR_RGB) for name in (entry.frontal, entry.aligned)
-        )
-        mask = _read(run, entry.mask, cv2.IMREAD_GRAYSCALE)
-        # Records do not name the template, but no two have the same size.
-        template = _TEMPLATE_BY_SHAPE.get(aligned.shape, "another template")
-        yield Shot(frontal, aligned, mask, template, entry.quality or 0.0, entry.reasons)
+    return (read_shot(run, entry) for entry in track.shots.values())
+
+
+def read_shot(run: Path, entry: Entry) -> Shot:
+    frontal, aligned = (
+        _read(run, name, cv2.IMREAD_COLOR_RGB) for name in (entry.frontal, entry.aligned)
+    )
+    mask = _read(run, entry.mask, cv2.IMREAD_GRAYSCALE)
+    # Records do not name the template, but no two have the same size.
+    template = _TEMPLATE_BY_SHAPE.get(aligned.shape, "another template")
+    return Shot(frontal, aligned, mask, template, entry.quality or 0.0, entry.reasons)
 
 
 def _read(run: Path, name: str | None, flags: int) -> Pixels:

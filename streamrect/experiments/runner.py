@@ -1,0 +1,43 @@
+"""Finding experiments by name, and running them."""
+
+import io
+from collections.abc import Iterable, Iterator
+from fnmatch import filter as matching
+from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from streamrect.engine.wording import suggest
+from streamrect.errors import UsageError
+from streamrect.evaluation.table import Table
+from streamrect.experiments import EXPERIMENTS
+
+if TYPE_CHECKING:
+    from streamrect.experiments.results import Setup
+
+_LIBRARIES = ("matplotlib", "numba", "scipy", "sklearn")
+_DOTS_PER_INCH = 100
+
+
+def select(patterns: Iterable[str]) -> list[str]:
+    """The experiments that these names stand for, which may hold `*`. All can be run."""
+    names: dict[str, None] = {}
+    for pattern in patterns:
+        if not (found := matching(EXPERIMENTS, pattern)):
+            raise UsageError(f"no experiment {pattern!r}; {suggest(pattern, EXPERIMENTS)}")
+        names |= dict.fromkeys(found)
+    if not all(map(find_spec, _LIBRARIES)):
+        raise UsageError(
+            "experiments need the `train` extra: pip install '.[train]' in the checkout"
+        )
+    return list(names)
+
+
+def conduct(name: str, setup: "Setup") -> Iterator[Table | tuple[str, bytes]]:
+    """Each table as it is ready, and each plot as a file's name and content."""
+    for result in resolve_name(f"{__package__}.{EXPERIMENTS[name][0]}")(setup):
+        if isinstance(result, Table):
+            yield result
+        else:
+            result.figure.savefig(png := io.BytesIO(), format="png", dpi=_DOTS_PER_INCH)
+            yield f"{result.name}.png", png.getvalue()
