@@ -1,122 +1,159 @@
-"""Scores pose and light on labelled pictures. See docs/measurements.md."""
+"""Scores pose, light and rank-1 recognition on the public sets. See docs/measurements.md."""
 
 import argparse
 import csv
 import tempfile
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
-from harness import print_table, run_records
-from scipy.spatial.transform import Rotation
 
-from streamrect.face.rotation import direction, from_angles
+from streamrect.evaluation.groups import grouping
+from streamrect.evaluation.identity import split
+from streamrect.evaluation.pipeline import Pipeline
+from streamrect.evaluation.scoring import evaluate
 from streamrect.frame import Light, Pose
+from streamrect.labels import LAMP, POSE, TABLE, read_labels
 from streamrect.training.ict import load_ict
-from streamrect.training.people import invent_person
-from streamrect.training.scene import Sitter, cluttered_backdrop, render, with_noise
+from streamrect.training.people import cheek_colour, invent_person
+from streamrect.training.scan_files import load_scan
+from streamrect.training.scene import FACE_WIDTH_CM, Sitter, cluttered_backdrop, render, with_noise
 from streamrect.training.skins import SkinModel
+from streamrect.training.studio import Sitting
 
-YAW_BANDS_DEG = {"under 30°": (0, 30), "30–60°": (30, 60), "over 60°": (60, 181), "all": (0, 181)}
-
-
-def central_faces(files, field):
-    """For each file, that field of the large central face, or None."""
-    with tempfile.TemporaryDirectory() as out_dir:
-        lines = run_records(files, out_dir, without=("frontalize", "annotate", "report"))
-    chosen = {}
-    for line in lines:
-        side_px = min(line["width"], line["height"])
-        for face in sorted(line["faces"], key=lambda face: face["box_xywh"][3]):
-            x, y, width, height = face["box_xywh"]
-            away_px = np.hypot(x + (width - line["width"]) / 2, y + (height - line["height"]) / 2)
-            if height > side_px / 5 and away_px < side_px * 0.4:
-                chosen[line["source"]] = face[field]
-    return [chosen.get(str(file)) for file in files]
+BY_YAW = "abs(yaw_deg):30,60"
+LONDON_FRONTS = "view=front", "expression=neutral"
+RENDERS, SEED = 400, 1000
+SIZE, CENTRE_PX, FACE_PX, LAMP_STRENGTH = (320, 320), (160, 160), 100, 0.7
 
 
-def labelled(folder, columns, wanted=lambda *values: True):
-    with (folder / "labels.csv").open(encoding="utf-8-sig", newline="") as table:
-        rows = {
-            row["file"]: [float(row[name]) for name in columns] for row in csv.DictReader(table)
-        }
-    rows = {folder / "files" / file: values for file, values in rows.items() if wanted(*values)}
-    return list(rows), np.array(list(rows.values()))
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    pipeline: Pipeline = field(default_factory=lambda: Pipeline(face="central"))
+    share: float = 1.0
+    embedders: tuple[str, ...] = ("eigenface", "dlib")
+    renders: Path | None = None
+
+    def labels(self, name):
+        labels = read_labels(self.data / name)
+        # A share of the people, or of the pictures where nobody is named.
+        keys = list(dict.fromkeys(row.person or row.file for row in labels))
+        kept = set(keys[: max(round(self.share * len(keys)), 2)])
+        return replace(labels, rows=tuple(r for r in labels if (r.person or r.file) in kept))
+
+    def score(self, *, gallery=(), probes=(), embedders=(), **rows):
+        """One run, whatever is asked of it."""
+        if embedders := [name for name in embedders if name in self.embedders]:
+            rows |= {"gallery": gallery, "probes": probes, "embedders": embedders}
+        return evaluate(self.pipeline, **rows).scores
 
 
-def angles(estimates, names):
-    """NaN for a miss."""
-    return np.array([[each[name] if each else np.nan for name in names] for each in estimates])
+def aflw2000(bench):
+    labels = bench.labels("aflw2000")
+    yield bench.score(pose=labels)["pose"].table(grouping(labels, "abs(aflw_yaw):30,60"))
 
 
-def by_yaw(yaws_deg, errors_deg):
-    """For each band: pictures, the share found, and the mean of each column of errors."""
-    bands = {}
-    for name, (low, high) in YAW_BANDS_DEG.items():
-        errors = errors_deg[(np.abs(yaws_deg) >= low) & (np.abs(yaws_deg) < high)]
-        found = errors[~np.isnan(errors).any(axis=1)]
-        bands[name] = len(errors), len(found) / len(errors), *found.mean(axis=0)
-    return bands
+def pointing04(bench):
+    labels = bench.labels("pointing04")
+    level = labels.where("pitch_deg=0")
+    gallery, probes = split(level, ["series=1", "yaw_deg=0"], ["series=2"])
+    gallery += bench.labels("london").where(*LONDON_FRONTS)
+    pose = labels.where("abs(pitch_deg)<=30")
+    scores = bench.score(pose=pose, gallery=gallery, probes=probes, embedders=["dlib"])
+    for name, each in scores.items():
+        yield each.table(grouping(labels, BY_YAW if name == "pose" else "abs(yaw_deg)"))
 
 
-def aflw2000(data):
-    files, truth = labelled(data / "aflw2000", ("aflw_pitch", "aflw_yaw", "aflw_roll"))
-    errors = np.full((len(files), 2), np.nan)
-    for index, pose in enumerate(central_faces(files, "pose")):
-        if pose:
-            turn = Rotation.from_matrix(from_angles(*list(pose.values())[:3]))
-            apart = -turn.as_euler("XYZ", degrees=True) - truth[index]
-            geodesic = (turn.inv() * Rotation.from_euler("XYZ", -truth[index], True)).magnitude()
-            errors[index] = np.abs((apart + 180) % 360 - 180).mean(), np.degrees(geodesic)
-    return ("Error", "Geodesic"), by_yaw(truth[:, 1], errors)
+def yaleb(bench):
+    labels = bench.labels("yaleb").where("off_axis_deg<=78")
+    gallery, probes = split(labels, ["off_axis_deg=0"], ["off_axis_deg>=25"])
+    scores = bench.score(light=labels, gallery=gallery, probes=probes, embedders=["eigenface"])
+    for each in scores.values():
+        yield each.table(grouping(labels, "off_axis_deg:25,50"))
 
 
-def pointing04(data):
-    columns = "yaw_deg", "pitch_deg"
-    files, truth = labelled(data / "pointing04", columns, lambda _, pitch: abs(pitch) <= 30)
-    errors = np.abs(angles(central_faces(files, "pose"), columns[:1]) - truth[:, :1])
-    return ("Yaw",), by_yaw(truth[:, 0], errors)
+def london(bench):
+    if not bench.embedders:
+        return
+    labels = bench.labels("london")
+    gallery, probes = split(labels, LONDON_FRONTS, ["view!=front"])
+    view = grouping(labels, "view")
+    either_side = replace(view, group=lambda row: (0, row.cells["view"].partition("_")[2]))
+    for each in bench.score(gallery=gallery, probes=probes, embedders=bench.embedders).values():
+        yield each.table(either_side)
 
 
-def yaleb(data):
-    columns = "azimuth_deg", "elevation_deg"
-    near_axis = np.cos(np.radians(78))
-    files, truth = labelled(data / "yaleb", columns, lambda *lamp: direction(*lamp)[2] >= near_axis)
-    lamps = angles(central_faces(files, "light"), columns)
-    cosines = np.array([direction(*a) @ direction(*b) for a, b in zip(lamps, truth, strict=True)])
-    errors = np.degrees(np.arccos(np.minimum(cosines[~np.isnan(cosines)], 1)))
-    return ("Lamp",), {"within 78°": (len(files), len(errors) / len(files), errors.mean())}
+def rendered(bench):
+    yield from _score_renders(bench, _invented_heads, [BY_YAW, "skin_lightness:55,65"])
 
 
-def rendered(data, count=400):
-    ict, skins, rng = load_ict(data / "heads/ict"), SkinModel.load(), np.random.default_rng(1000)
-    truth = rng.uniform(-1, 1, (count, 4)) * (90, 45, 45, 45)
-    with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, f"{index}.jpg") for index in range(count)]
-        for file, (yaw, pitch, *lamp) in zip(files, truth, strict=True):
-            person = invent_person(ict, skins.draw(rng), rng)
-            sitter = Sitter(person, Pose(yaw, pitch, 0), (160, 160), 100)
-            rgb = render(ict, [sitter], Light(*lamp, 0.7), cluttered_backdrop((320, 320), rng))
-            cv2.imwrite(file, with_noise(rgb, rng)[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 85))
-        poses = angles(central_faces(files, "pose"), ("yaw_deg", "pitch_deg"))
-        lamps = angles(central_faces(files, "light"), ("azimuth_deg", "elevation_deg"))
-    errors = np.abs(np.hstack([poses, lamps]) - truth)
-    return ("Yaw", "Pitch", "Azimuth", "Elevation"), by_yaw(truth[:, 0], errors)
+def scan(bench):
+    yield from _score_renders(bench, _scanned_head, [BY_YAW])
+
+
+def _invented_heads(data, settings, rng):
+    ict, skins = load_ict(data / "heads/ict"), SkinModel.load()
+    for pose, lamp in settings:
+        person = invent_person(ict, skins.draw(rng), rng)
+        sitter = Sitter(person, pose, CENTRE_PX, FACE_PX)
+        # CIE L* of the cheeks' albedo: 0 is black and 100 is white.
+        lightness = 116 * np.cbrt(cheek_colour(person.skin) @ (0.2126, 0.7152, 0.0722)) - 16
+        yield render(ict, [sitter], lamp, cluttered_backdrop(SIZE, rng)), lightness
+
+
+def _scanned_head(data, settings, rng):
+    head = load_scan(data / "heads/scan/scan.npz")
+    to_output = np.column_stack([np.eye(2) * FACE_PX / FACE_WIDTH_CM, CENTRE_PX])
+    for pose, lamp in settings:
+        sitting = Sitting(head, pose, to_output, SIZE)
+        yield sitting.photograph(lamp, cluttered_backdrop(SIZE, rng)), ""
+
+
+def _write_renders(bench, photograph, folder, count):
+    """A labelled folder. Every kind of head gets the same poses and lamps."""
+    rng = np.random.default_rng(SEED)
+    truth = (rng.uniform(-1, 1, (RENDERS, 4)) * (90, 45, 45, 45))[:count]
+    settings = [(Pose(*angles[:2], 0), Light(*angles[2:], LAMP_STRENGTH)) for angles in truth]
+    rows = [("file", *POSE[:2], *LAMP, "skin_lightness")]
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, (rgb, lightness) in enumerate(photograph(bench.data, settings, rng)):
+        rows.append((f"{index}.jpg", *truth[index], lightness))
+        bgr = with_noise(rgb, rng)[..., ::-1]
+        cv2.imwrite(folder / rows[-1][0], bgr, (cv2.IMWRITE_JPEG_QUALITY, 85))
+    with (folder / TABLE).open("w", newline="") as table:
+        csv.writer(table).writerows(rows)
+
+
+def _score_renders(bench, photograph, groupings):
+    count = max(round(bench.share * RENDERS), 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(bench.renders or scratch, f"{photograph.__name__.strip('_')}_{count}")
+        if not (folder / TABLE).exists():
+            _write_renders(bench, photograph, folder, count)
+        labels = read_labels(folder)
+        for each in bench.score(pose=labels, light=labels).values():
+            yield from (each.table(grouping(labels, text)) for text in groupings)
 
 
 def main():
-    sets = {score.__name__: score for score in (aflw2000, pointing04, yaleb, rendered)}
+    sets = {each.__name__: each for each in (aflw2000, pointing04, yaleb, london, rendered, scan)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--only", choices=sets, action="append")
+    add = parser.add_argument
+    add("data", type=Path, help="the folder of data sets")
+    add("--only", choices=sets, action="append")
+    add("--set", action="append", default=[], metavar="STAGE.OPTION=VALUE", dest="assignments")
+    add("--embedders", nargs="*", choices=Bench.embedders, help="name none to skip recognition")
+    add("--share", type=float, default=1.0, help="of each set's people, for a quick look")
+    add("--renders", type=Path, metavar="DIR", help="keep rendered pictures here, and reuse them")
     arguments = parser.parse_args()
+    pipeline = Pipeline(arguments.assignments, face="central")
+    embedders = Bench.embedders if arguments.embedders is None else tuple(arguments.embedders)
+    bench = Bench(arguments.data, pipeline, arguments.share, embedders, arguments.renders)
     for name in arguments.only or sets:
-        columns, bands = sets[name](arguments.data)
-        rows = [
-            (band, count, f"{found:.1%}", *(f"{error:.2f}°" for error in errors))
-            for band, (count, found, *errors) in bands.items()
-        ]
-        print_table((name, "Pictures", "Found", *columns), rows)
+        for table in sets[name](bench):
+            print(replace(table, title=f"{name}. {table.title}"), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,24 @@
-"""Scores `enroll` and `recognize` on labelled pictures. See docs/recognition.md."""
+"""Scores `enroll` and `recognize` on labelled pictures. See docs/recognition.md.
+
+These are the figures at a threshold, with strangers. accuracy.py gives rank-1.
+"""
 
 import argparse
-import csv
 import json
 import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from harness import print_table, run_records
 
+from streamrect.evaluation.pipeline import Pipeline
+from streamrect.labels import read_labels
 from streamrect.recognition.embedders import load_embedder
-from streamrect.recognition.runs import read_shots, read_tracks
+from streamrect.recognition.gallery import load_gallery
 
 ENROLLED = ("neutral_front",)
 PROBES = ("smiling_left_3quarter", "smiling_right_3quarter")
@@ -29,34 +34,59 @@ def call(*arguments):
     return done.stdout
 
 
-class London:
-    def __init__(self, data, scratch, embedder):
-        self._files, self.scratch, self._embedder = data / "london/files", scratch, embedder
-        self.people = sorted({file.name[:3] for file in self._files.iterdir()})
+class Bench:
+    """Drives the commands on labelled pictures."""
 
-    def folder(self, people, views):
+    def __init__(self, arguments, scratch):
+        self._london, self.scratch = read_labels(arguments.data / "london"), scratch
+        self._embedder = arguments.embedder
+        self._settings = [f"--set={assignment}" for assignment in arguments.assignments]
+        self.people = sorted({row.person for row in self._london})[: arguments.people]
+
+    def rows(self, people, views):
+        def shows(row):
+            return row.person in people and "{expression}_{view}".format(**row.cells) in views
+
+        return list(filter(shows, self._london))
+
+    def folder(self, rows):
         """A subfolder for each person."""
         top = Path(tempfile.mkdtemp(dir=self.scratch))
-        for person in people:
-            (top / person).mkdir()
-            for view in views:
-                shutil.copy(self._files / f"{person}_{view}.jpg", top / person)
+        for row in rows:
+            (top / row.person).mkdir(exist_ok=True)
+            shutil.copy(row.file, top / row.person)
         return top
 
-    def enroll(self, people):
-        folder = self.folder(people, ENROLLED)
+    def enroll(self, rows):
+        folder = self.folder(rows)
         gallery = folder.with_suffix(".gallery")
-        call("enroll", folder, "--gallery", gallery, "--embedder", self._embedder)
+        call("enroll", folder, "--gallery", gallery, "--embedder", self._embedder, *self._settings)
         return gallery
 
-    def run(self, people, views):
-        return run_on(self.folder(people, views), self._embedder)
+    def only(self, people, everyone):
+        """A copy of a gallery with just these people, so that no picture is enrolled twice."""
+        gallery = shutil.copy(everyone, self.scratch / "part.gallery")
+        if others := set(load_gallery(everyone).people()) - set(people):
+            call("gallery", "remove", *others, "--gallery", gallery)
+        return gallery
 
+    def calibrate(self, gallery, people):
+        folder = self.folder(self.rows(people, CALIBRATION))
+        return call("gallery", "calibrate", folder, "--gallery", gallery, *self._settings)
 
-def run_on(folder, embedder):
-    template = load_embedder(embedder).template
-    run_records([folder], folder / "run", f"--set=frontalize.template={template}")
-    return folder / "run"
+    def run(self, rows):
+        folder, template = self.folder(rows), load_embedder(self._embedder).template
+        settings = *self._settings, f"--set=frontalize.template={template}"
+        run_records([folder], folder / "run", *settings)
+        return folder / "run"
+
+    @cached_property
+    def everyone(self):
+        return self.enroll(self.rows(self.people, ENROLLED))
+
+    @cached_property
+    def probes(self):
+        return self.run(self.rows(self.people, PROBES))
 
 
 def score(run, gallery, enrolled, strangers):
@@ -90,50 +120,45 @@ def print_splits(name, counts):
     print_table((name, "Enrolled, named", "Strangers, named", "Misnamed"), rows)
 
 
-def default_threshold(london, arguments):
+def default_threshold(bench, arguments):
     """Half of the people are enrolled, and nothing is set."""
-    run, counts = london.run(london.people, PROBES), []
+    counts = []
     for seed in range(arguments.splits):
-        enrolled, strangers = halves(london.people, seed)
-        counts.append(score(run, london.enroll(enrolled), enrolled, strangers))
+        enrolled, strangers = halves(bench.people, seed)
+        gallery = bench.only(enrolled, bench.everyone)
+        counts.append(score(bench.probes, gallery, enrolled, strangers))
     print_splits("Default threshold", counts)
 
 
-def held_out(london, arguments):
+def held_out(bench, arguments):
     """The threshold is measured on half of the people, and tried on the other half."""
     counts = []
     for seed in range(arguments.splits):
-        measured, others = halves(london.people, seed)
+        measured, others = halves(bench.people, seed)
         enrolled, strangers = halves(others, seed)
-        gallery = london.enroll(enrolled)
-        call("gallery", "calibrate", london.folder(measured, CALIBRATION), "--gallery", gallery)
-        counts.append(score(london.run(others, PROBES), gallery, enrolled, strangers))
+        gallery = bench.only(enrolled, bench.everyone)
+        bench.calibrate(gallery, measured)
+        counts.append(score(bench.probes, gallery, enrolled, strangers))
     print_splits("Held-out people", counts)
 
 
-def calibrate(london, arguments):
+def calibrate(bench, arguments):
     """The figures for an embedder's `impostors`."""
-    gallery = london.enroll(london.people[:1])
-    print(
-        call(
-            "gallery", "calibrate", london.folder(london.people, CALIBRATION), "--gallery", gallery
-        )
-    )
+    print(bench.calibrate(bench.enroll(bench.rows(bench.people[:1], ENROLLED)), bench.people))
 
 
-def mix(london, arguments):
+def mix(bench, arguments):
     """What the frontal picture is worth to an embedder, on the calibration pictures."""
-    embedder, run = load_embedder(arguments.embedder), london.run(london.people, CALIBRATION)
-    shots = {Path(t.source): shot for t in read_tracks(run) for shot in read_shots(run, t)}
-    who, front = (
-        np.array([f.parent.name for f in shots]),
-        np.array(["front" in f.name for f in shots]),
-    )
+    embedder, rows = load_embedder(arguments.embedder), bench.rows(bench.people, CALIBRATION)
+    with Pipeline(arguments.assignments).run((row.file for row in rows), embedder.template) as run:
+        shots = {row: shot for row in rows if (shot := run.shot(row.file))}
+    who = np.array([row.person for row in shots])
+    front = np.array([row.cells["view"] == "front" for row in shots])
     same, pictures = who[~front, None] == who[front], []
     for kind in ("aligned", "frontal"):
         vectors = np.array([embedder.embed(getattr(shot, kind)) for shot in shots.values()])
         pictures.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
-    rows, count = [], len(london.people) * (len(CALIBRATION) - 1)
+    rows, count = [], len(bench.people) * (len(CALIBRATION) - 1)
     for share in (0, 0.25, 0.5, 1):
         vectors = np.hstack([(1 - share) ** 0.5 * pictures[0], share**0.5 * pictures[1]])
         vectors = embedder.projection(vectors[front])(vectors)
@@ -144,23 +169,14 @@ def mix(london, arguments):
     print_table(("Frontal share", "Rank 1", "Accepted where 0.1% of other pairs are"), rows)
 
 
-def pointing04(london, arguments):
+def pointing04(bench, arguments):
     """Other people, room and camera: half are enrolled at one sitting, and all seen at another."""
-    enrolled, probes = london.scratch / "first", london.scratch / "second"
-    with (arguments.data / "pointing04/labels.csv").open(encoding="utf-8-sig", newline="") as table:
-        rows = [row for row in csv.DictReader(table) if float(row["pitch_deg"]) == 0]
-    for row in rows:
-        top, widest_deg = (enrolled, 0) if row["series"] == "1" else (probes, 45)
-        if abs(float(row["yaw_deg"])) <= widest_deg:
-            (top / row["person"]).mkdir(parents=True, exist_ok=True)
-            shutil.copy(arguments.data / "pointing04/files" / row["file"], top / row["person"])
-    everyone, gallery = london.scratch / "everyone.gallery", london.scratch / "half.gallery"
-    call("enroll", enrolled, "--gallery", everyone, "--embedder", arguments.embedder)
-    run, counts = run_on(probes, arguments.embedder), []
+    level = read_labels(arguments.data / "pointing04").where("pitch_deg=0")
+    everyone = bench.enroll(level.where("series=1", "yaw_deg=0"))
+    run, counts = bench.run(level.where("series=2", "abs(yaw_deg)<=45")), []
     for seed in range(arguments.splits):
-        kept, strangers = halves(sorted({row["person"] for row in rows}), seed)
-        call("gallery", "remove", *strangers, "--gallery", shutil.copy(everyone, gallery))
-        counts.append(score(run, gallery, kept, strangers))
+        kept, strangers = halves(sorted({row.person for row in level}), seed)
+        counts.append(score(run, bench.only(kept, everyone), kept, strangers))
     print_splits("Pointing'04", counts)
 
 
@@ -171,11 +187,13 @@ def main():
     parser.add_argument("--only", choices=protocols, action="append")
     parser.add_argument("--embedder", default="dlib")
     parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--people", type=int, help="only so many of London's, for a quick look")
+    parser.add_argument("--set", action="append", default=[], dest="assignments", metavar="OPTION")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        london = London(arguments.data, Path(scratch), arguments.embedder)
+        bench = Bench(arguments, Path(scratch))
         for name in arguments.only or protocols:
-            protocols[name](london, arguments)
+            protocols[name](bench, arguments)
 
 
 if __name__ == "__main__":

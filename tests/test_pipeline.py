@@ -10,6 +10,7 @@ import pytest
 from harness import run_records
 from staged import SAMPLE, sample_frames
 
+from streamrect.evaluation.pipeline import Pipeline
 from streamrect.face.rotation import direction
 from streamrect.training.clip import write_clip
 
@@ -116,16 +117,17 @@ def test_nature_has_no_faces(data, tmp_path):
 
 
 def test_pose_on_aflw2000(data):
-    _, bands = accuracy.aflw2000(data)
-    for band, most_deg in (("under 30°", 2.8), ("30–60°", 5.0)):
-        _, found, error_deg, _ = bands[band]
-        assert found >= 0.95
-        assert error_deg <= most_deg
+    [table] = accuracy.aflw2000(accuracy.Bench(data))
+    bands = {row["abs(aflw_yaw)"]: row for row in table.records()}
+    for band, most_deg in (("under 30", 2.8), ("30 to 60", 5.0)):
+        assert bands[band]["Found"] >= 0.95
+        assert bands[band]["Mean"] <= most_deg
 
 
 def test_a_profile_is_declined_rather_than_called_frontal(data):
     profiles = sorted((data / "london/files").glob("*_smiling_*_profile.jpg"))
-    poses = [pose for pose in accuracy.central_faces(profiles, "pose") if pose]
+    with Pipeline(face="central").run(profiles) as run:
+        poses = [face.pose for face in run.faces.values() if face and face.pose]
     assert len(poses) > 0.4 * len(profiles)
-    assert np.mean([abs(pose["yaw_deg"]) < 45 for pose in poses]) < 0.05
-    assert max(pose["confidence"] for pose in poses) < 0.6
+    assert np.mean([abs(pose.yaw_deg) < 45 for pose in poses]) < 0.05
+    assert max(pose.confidence for pose in poses) < 0.6
