@@ -1,13 +1,13 @@
 """`streamrect train`: compute the models that ship with streamrect, or your own."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from streamrect.errors import UsageError
+from streamrect.cli.train_aam import aam
+from streamrect.cli.training import check_training
 
 app = typer.Typer(help="Compute models from openly licensed data.", rich_markup_mode=None)
 
@@ -24,11 +24,9 @@ def head(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the files in DIR.")] = False,
 ) -> None:
     """Compute the head model, and the skin model that the renderer draws from."""
-    if not (find_spec("numba") and find_spec("scipy")):
-        raise UsageError("training needs the `train` extra: pip install '.[train]' in the checkout")
     files = out / "head.npz", out / "skins.npz"
-    if not overwrite and (taken := [file for file in files if file.exists()]):
-        raise UsageError(f"{taken[0]} exists; name another --out, or add --overwrite")
+    for file in files:
+        check_training(file, overwrite)
 
     from rich.progress import track
 
@@ -39,8 +37,10 @@ def head(
 
     people, shapes = list_people(london), load_ict(ict)
     weights.fetch([weights.FACE_DETECTOR, weights.FACE_LANDMARKS])
-    out.mkdir(parents=True, exist_ok=True)
     head_model, skin_model = train_head(shapes, people, renders, seed, track)
     head_model.save(files[0])
     skin_model.save(files[1])
     print(*files, sep="\n")
+
+
+app.command()(aam)

@@ -6,4 +6,7 @@ imported only when it runs, so it may use the `train` extra.
 
 EXPERIMENTS: dict[str, tuple[str, str]] = {
     # "NAME": ("MODULE:FUNCTION" under this package, "what it measures"),
+    "aam-london": ("aam:cross_validated", "eigenface rank-1 on London, cross-validated by person"),
+    "aam-leave-one-out": ("aam:leave_one_out", "Huang's Figure 5: PCA recognition after synthesis"),
+    "aam-rendered": ("aam:rendered", "eigenface rank-1 on unseen heads, over poses and lamps"),
 }

@@ -23,6 +23,12 @@ class FrontalizeOptions(Options, frozen=True, kw_only=True):
     template: TemplateName = "arcface112"
     shots: Literal["improving", "every_frame"] = "improving"
     """`improving` gives a track's first frame, then only clearly better ones."""
+    head_model: str | None = None
+    """A file from `streamrect train head`. Give `estimate` the same one."""
+
+    def __post_init__(self) -> None:
+        if self.head_model is not None:
+            load_head(self.head_model)
 
 
 OptionsT = TypeVar("OptionsT", bound=FrontalizeOptions)
@@ -109,12 +115,7 @@ class FrontalizeStage(Stage[OptionsT], Generic[OptionsT, ViewT]):
 
 
 class MeshOptions(FrontalizeOptions, frozen=True, kw_only=True):
-    head_model: str | None = None
-    """A file from `streamrect train head`. Give `estimate` the same one."""
-
-    def __post_init__(self) -> None:
-        if self.head_model is not None:
-            load_head(self.head_model)
+    """`mesh` has only those that every method has."""
 
 
 class _MeshAlbum(Portrait):

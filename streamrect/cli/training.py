@@ -1,0 +1,24 @@
+"""What every `streamrect train` command checks before it starts."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from streamrect.errors import UsageError
+
+_LIBRARIES = ("numba", "scipy", "sklearn", "trimesh")
+
+
+def check_training(file: Path, overwrite: bool) -> None:
+    """Fail now, rather than after minutes of work. Makes the file's folder."""
+    if not all(map(find_spec, _LIBRARIES)):
+        raise UsageError("training needs the `train` extra: pip install '.[train]' in the checkout")
+    if file.is_dir():
+        raise UsageError(f"{file} is a folder; --out takes the name of a file")
+    if file.exists() and not overwrite:
+        raise UsageError(f"{file} exists; name another --out, or add --overwrite")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=file.parent).close()
+    except OSError as error:
+        raise UsageError(f"cannot write {file}: {error.strerror}") from error

@@ -1,0 +1,1 @@
+"""Trains the appearance models of `frontalize.use=aam`."""
