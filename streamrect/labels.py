@@ -8,6 +8,7 @@ import operator
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,8 +28,10 @@ _SYNONYMS = {
     **{name[:-4] + unit: name for name in POSE + LAMP for unit in ("", "_degrees")},
 }
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _CONDITION = re.compile(r"(.+?)(<=|>=|!=|==|<|>|=)(.*)", re.DOTALL)
+_END = "\uffff"
+"""Put on a line after the last. A quotation mark that is left open swallows it."""
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -127,12 +130,17 @@ def read_labels(path: Path) -> Labels:
     if not table.is_file():
         wanted = f"holds no {TABLE}, with a row for each picture" if path.is_dir() else ""
         raise UsageError(f"{path}: {wanted or 'no such file or folder'}")
-    lines = _lines(table)
-    header = _header(table, next(lines)[1])
+    (_, names), *lines = _lines(table)
+    header = _header(table, names)
+    # Some scripts end every line with a separator. On one line alone, it means shifted cells.
+    widest = max(len(header), min((len(cells) for _, cells in lines), default=0))
     rows: list[Row] = []
     first_lines: dict[Path, int] = {}
     for number, cells in lines:
         try:
+            if len(cells) > widest or any(cells[len(header) :]):
+                hint = "with decimal commas, separate the cells by semicolons"
+                raise ValueError(f"{len(cells)} cells under {len(header)} columns; {hint}")
             row = _row(table.parent, header, cells)
             if (first := first_lines.setdefault(row.file.absolute(), number)) != number:
                 raise ValueError(f"{row.cells['file']!r} is on line {first} too")
@@ -144,23 +152,27 @@ def read_labels(path: Path) -> Labels:
     return Labels(table, tuple(rows[0].cells), tuple(rows))
 
 
-def _lines(table: Path) -> Iterator[tuple[int, list[str]]]:
+def _lines(table: Path) -> list[tuple[int, list[str]]]:
     """Each line that is not blank, with its number. The first has a column `file`."""
-    text = _decoded(table)
-    text = re.sub(r'\A"?sep=."?(?=[\r\n])', "", text)  # Excel's hint
+    text = re.sub(r'\A"?sep=."?(?=[\r\n])', "", _decoded(table))  # Excel's hint
     for delimiter in ",;\t":
-        stream = io.StringIO(text, newline="")
+        stream = io.StringIO(f"{text}\n{_END}", newline="")
         reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-        cleaned = ([_cleaned(cell) for cell in cells] for cells in reader)
-        lines = ((reader.line_num, cells) for cells in cleaned if any(cells))
-        try:
-            first = next(lines, (0, []))
-            if "file" in map(_column_name, first[1]):
-                yield first
-                yield from lines
-                return
-        except csv.Error as error:
-            raise UsageError(f"{table}, line {reader.line_num}: {error}") from None
+        lines: list[tuple[int, list[str]]] = []
+        number = 1
+        with suppress(csv.Error):  # a cell that is too long, which is told below
+            for cells in ([_cleaned(cell) for cell in line] for line in reader):
+                if cells == [_END] and lines:
+                    return lines
+                if any(cells):
+                    if not (lines or "file" in map(_column_name, cells)):
+                        break
+                    lines.append((number, cells))
+                if cells and cells[-1].endswith(_END):
+                    break
+                number = reader.line_num + 1
+        if lines:
+            raise UsageError(f"{table}, line {number}: a quotation mark is not closed")
     found = f"it begins {text.strip().splitlines()[0][:60]!r}" if text.strip() else "it is empty"
     raise UsageError(f"{table} needs a first line of column names, one of them `file`; {found}")
 
@@ -204,11 +216,6 @@ def _header(table: Path, cells: Sequence[str]) -> list[str]:
 
 
 def _row(folder: Path, header: Sequence[str], values: Sequence[str]) -> Row:
-    if any(values[len(header) :]):
-        raise ValueError(
-            f"{len(values)} cells under {len(header)} columns; "
-            "with decimal commas, separate the cells by semicolons"
-        )
     padded = [*values, *[""] * len(header)]
     cells = {name: value for name, value in zip(header, padded, strict=False) if name}
     for name in (name for name in POSE + AFLW_POSE + LAMP if name in cells):
@@ -228,8 +235,6 @@ def _row(folder: Path, header: Sequence[str], values: Sequence[str]) -> Row:
 def _find(folder: Path, name: str) -> Path:
     if not name:
         raise ValueError("the cell for `file` is blank")
-    if not name.isprintable() and re.search(r"[\r\n]", name):
-        raise ValueError("a quotation mark is not closed")
     # As Windows writes a path, and as macOS spells a name.
     portable = name.replace("\\", "/")
     for spelling in (portable, unicodedata.normalize("NFD", portable)):
