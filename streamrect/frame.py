@@ -38,6 +38,14 @@ class Pose(Struct, frozen=True):
     confidence: float = 1.0
 
 
+class LampClass(Struct, frozen=True):
+    """One of the fixed lamps that a classifier chooses between."""
+
+    index: int
+    azimuth_deg: float
+    elevation_deg: float
+
+
 class Light(Struct, frozen=True):
     """The direction from the face to the main lamp, in the camera's axes."""
 
@@ -46,6 +54,8 @@ class Light(Struct, frozen=True):
     strength: float
     """The directional share of the light: 0 is flat."""
     confidence: float = 1.0
+    lamp_class: LampClass | None = None
+    """Only from a method that classifies."""
 
 
 class HeadFit(Struct, frozen=True, eq=False):

@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from streamrect.cli.train_aam import aam
+from streamrect.cli.train_saltire import saltire
 from streamrect.cli.training import check_training
 
 app = typer.Typer(help="Compute models from openly licensed data.", rich_markup_mode=None)
@@ -44,3 +45,4 @@ def head(
 
 
 app.command()(aam)
+app.command()(saltire)

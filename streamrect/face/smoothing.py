@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamrect.arrays import Floats
 from streamrect.face import rotation
 from streamrect.face.motion_filter import Dynamics, MotionFilter
-from streamrect.frame import Light, Pose
+from streamrect.frame import LampClass, Light, Pose
 
 EstimateT = TypeVar("EstimateT", Pose, Light)
 
@@ -84,6 +85,20 @@ class LightSmoother(Smoother[Light]):
         min_noise=1.5,
         max_noise=6.0,
     )
+
+    def __init__(self, lag: int) -> None:
+        super().__init__(lag)
+        self._classes: dict[LampClass, Floats] = {}
+
+    def pop(self, raw: Light) -> Light:
+        """The class is whichever of those seen on the track lies nearest the smoothed direction."""
+        smoothed = super().pop(raw)
+        if not (lamp := raw.lamp_class):
+            return smoothed
+        self._classes[lamp] = rotation.direction(lamp.azimuth_deg, lamp.elevation_deg)
+        toward = rotation.direction(smoothed.azimuth_deg, smoothed.elevation_deg)
+        nearest = max(self._classes, key=lambda seen: self._classes[seen] @ toward)
+        return replace(smoothed, lamp_class=nearest)
 
     def _to_vector(self, estimate: Light) -> Floats:
         toward = rotation.direction(estimate.azimuth_deg, estimate.elevation_deg)

@@ -73,12 +73,19 @@ def _pose(pose: Pose) -> Fields:
 
 
 def _light(light: Light) -> Fields:
-    return {
+    fields: Fields = {
         "azimuth_deg": _rounded(light.azimuth_deg, 2),
         "elevation_deg": _rounded(light.elevation_deg, 2),
         "strength": _rounded(light.strength, 3),
         "confidence": _rounded(light.confidence, 3),
     }
+    if lamp := light.lamp_class:
+        fields["lamp_class"] = {
+            "index": int(lamp.index),
+            "azimuth_deg": _rounded(lamp.azimuth_deg, 2),
+            "elevation_deg": _rounded(lamp.elevation_deg, 2),
+        }
+    return fields
 
 
 def _quality(quality: float | None, reasons: tuple[str, ...]) -> Fields:

@@ -1,0 +1,91 @@
+"""`streamrect train saltire`."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from streamrect.cli.training import check_training
+from streamrect.errors import UsageError
+
+
+def saltire(
+    out: Annotated[Path, Option(metavar="FILE", help="Receives the model.")],
+    ict: Annotated[
+        Path | None, Option(metavar="PATH", help="ICT-FaceKit's FaceXModel folder, or ict.npz.")
+    ] = None,
+    heads: Annotated[int, Option(min=1, max=2000, help="Heads to invent from --ict.")] = 256,
+    scans: Annotated[
+        Path | None, Option(metavar="PATH", help="Your own head scan, or a folder of them.")
+    ] = None,
+    pictures: Annotated[
+        Path | None, Option(metavar="DIR", help="Your own pictures, with lamps in labels.csv.")
+    ] = None,
+    lamps: Annotated[Literal["13", "15"], Option(help="The set of lamp classes.")] = "15",
+    stages: Annotated[
+        int | None, Option(min=1, max=2, help="[default: 2 for 15 lamps, 1 for 13]")
+    ] = None,
+    multiclass: Annotated[
+        Literal["elimination", "voting", "ecoc"], Option(help="How two-class SVMs are joined.")
+    ] = "elimination",
+    expressions: Annotated[
+        bool, Option("--expressions", help="Give the heads expressions too. Needs --ict.")
+    ] = False,
+    takes: Annotated[
+        int, Option(min=10, max=2000, help="Sittings under every lamp, for each pose.")
+    ] = 280,
+    frontal: Annotated[bool, Option("--frontal", help="Train the frontal pose alone.")] = False,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
+) -> None:
+    """Compute the lamp classifiers for estimate.use=saltire."""
+    if not (ict or scans or pictures):
+        raise UsageError("name something to train on: --ict, --scans or --pictures")
+    if lamps == "13" and stages == 2:
+        raise UsageError("two stages need lamps in rows and columns: use --lamps 15, or --stages 1")
+    if expressions and not ict:
+        raise UsageError("--expressions takes them from the ICT head: add --ict")
+    check_training(out, overwrite)
+
+    from rich.progress import track
+
+    from streamrect.labels import read_labels
+    from streamrect.stages.still import fetch_weights, largest_face
+    from streamrect.training.ict import load_ict
+    from streamrect.training.saltire.clustering import cluster_faces
+    from streamrect.training.saltire.expressions import expression_offsets
+    from streamrect.training.saltire.photos import photo_examples, rows_with_lamps
+    from streamrect.training.saltire.resampling import resample
+    from streamrect.training.saltire.trainer import POSES, Recipe, train_saltire
+    from streamrect.training.scan_files import list_scans, load_scan
+    from streamrect.training.scans import invent_scans
+
+    rows = rows_with_lamps(read_labels(pictures)) if pictures else []
+    files = list_scans(scans) if scans else []
+    shapes = load_ict(ict) if ict else None
+    recipe = Recipe(
+        lamps=int(lamps),
+        stages=stages or (2 if lamps == "15" else 1),
+        multiclass=multiclass,
+        takes=takes,
+        poses=POSES[:1] if frontal else POSES,
+        expressions=expression_offsets(shapes) if shapes and expressions else (),
+        seed=seed,
+    )
+    if rows or files:
+        fetch_weights()
+
+    examples, clusters = None, []
+    if rows:
+        examples, used = photo_examples(track(rows, "Pictures"), recipe, largest_face)
+        print(f"{used} of {len(rows)} pictures show a face at a pose and under a lamp of the model")
+        if not used:
+            raise UsageError(f"{pictures}: no picture can be used; see docs/saltire.md")
+    if count := len(files) + (heads if shapes else 0):
+        meshes = chain(map(load_scan, files), invent_scans(shapes, heads, seed) if shapes else ())
+        faces = [resample(mesh) for mesh in track(meshes, "Heads", count)]
+        clusters = cluster_faces(faces, seed).clusters
+    model = train_saltire(clusters, recipe, track, examples)
+    model.save(out)
+    print(f"{out}: {len(model.turns)} poses, {len(clusters)} representative faces of {count} heads")
