@@ -9,4 +9,11 @@ EXPERIMENTS: dict[str, tuple[str, str]] = {
     "aam-london": ("aam:cross_validated", "eigenface rank-1 on London, cross-validated by person"),
     "aam-leave-one-out": ("aam:leave_one_out", "Huang's Figure 5: PCA recognition after synthesis"),
     "aam-rendered": ("aam:rendered", "eigenface rank-1 on unseen heads, over poses and lamps"),
+    "saltire-heads": ("saltire_heads:representative_faces", "resampling, fiducials and clusters"),
+    "saltire-frontal": ("saltire_rendered:frontal", "13 lamps, frontal, by training set"),
+    "saltire-poses": ("saltire_rendered:poses", "Zhang's Table 2: 13 lamps by pose, both groups"),
+    "saltire-features": ("saltire_rendered:features", "Zhang's Table 1: three features"),
+    "saltire-multiclass": ("saltire_rendered:multiclass", "voting, elimination and ECOC"),
+    "saltire-expressions": ("saltire_rendered:expressions", "expressions, and training with them"),
+    "saltire-stages": ("saltire_real:stages", "one stage and two on Yale B, with error matrices"),
 }

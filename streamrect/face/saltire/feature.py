@@ -1,5 +1,7 @@
 """The saltire-over-cross feature (section 5.2): 22 lines of pixels across the face region."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -34,6 +36,6 @@ def sample_lines(region: Pixels | Floats) -> Floats:
 
 def feature(levels: Floats) -> Floats:
     """One vector of zero mean and unit length, so that exposure and skin tone count for nothing."""
-    centred = levels.ravel() - levels.mean()
-    unit: Floats = centred / (np.sqrt(centred @ centred) + np.float32(1e-6))
+    centred = levels.ravel() - levels.sum() / levels.size
+    unit: Floats = centred / (math.sqrt(centred @ centred) + 1e-6)
     return unit

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, StratifiedKFold
 from sklearn.svm import SVC
 
 from streamrect.arrays import Floats, Indices
@@ -95,11 +95,16 @@ def grid_search(points: Floats, labels: Indices, faces: Indices) -> tuple[float,
     """The C and gamma that score best in five-fold cross-validation."""
     if not labels.any():
         return 1.0, 1.0  # A single class needs no machine.
-    used = np.random.default_rng(0).permutation(len(points))[:_SEARCHED_PICTURES]
-    # With too few faces to hold any out, the folds divide the pictures.
-    groups = faces[used] if len(np.unique(faces[used])) >= FOLDS else np.arange(len(used))
-    search = GridSearchCV(SVC(), _GRID, cv=GroupKFold(FOLDS), refit=False)
-    best = search.fit(points[used], labels[used], groups=groups).best_params_
+    shuffled = np.random.default_rng(0).permutation(len(points))
+    by_class = [shuffled[labels[shuffled] == label] for label in np.unique(labels)]
+    by_class = [own[: _SEARCHED_PICTURES // len(by_class)] for own in by_class]
+    used = np.concatenate(by_class)
+    if all(len(np.unique(faces[own])) >= FOLDS for own in by_class):
+        folds = StratifiedGroupKFold(FOLDS).split(used, labels[used], faces[used])
+    else:  # With too few faces to hold any out, the folds divide the pictures.
+        folds = StratifiedKFold(FOLDS).split(used, labels[used])
+    search = GridSearchCV(SVC(), _GRID, cv=folds, refit=False)
+    best = search.fit(points[used], labels[used]).best_params_
     return best["C"], best["gamma"]
 
 

@@ -1,7 +1,7 @@
 """From heads, and any labelled pictures, to a model: the paper's Figure 1."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Recipe:
     takes: int = 280
     """Sittings for each pose."""
     poses: tuple[Pose, ...] = POSES
-    conditions: Conditions = Conditions()
+    conditions: Conditions = field(default_factory=Conditions)
     expressions: Sequence[Floats] = ()
     seed: int = 0
 
