@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from streamrect.cli.train_aam import aam
+from streamrect.cli.train_residual import residual
 from streamrect.cli.train_saltire import saltire
 from streamrect.cli.training import check_training
 
@@ -45,4 +46,5 @@ def head(
 
 
 app.command()(aam)
+app.command()(residual)
 app.command()(saltire)

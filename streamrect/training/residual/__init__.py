@@ -1,0 +1,1 @@
+"""Builds the gallery of `estimate.use=residual`, from scans or from labelled pictures."""
