@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -94,7 +95,7 @@ def leave_one_out(setup: Setup) -> Iterator[Result]:
     """As in the paper, the gallery is the untouched frontal pictures."""
     people, heads = _subjects(setup)
     gallery, probes = split(_london(setup), _GALLERY)
-    template, shipped = TEMPLATES[Eigenface.template], load_aam()
+    template, shipped = TEMPLATES["dlib150"], load_aam()
     # Only the frame and the list of classes are taken from the shipped model.
     viewer = AamAlbum(shipped, load_head(), template, refine=True, detail=True)
     enrolled = {row.person: view for row in gallery if (view := _view(viewer, row))}
@@ -127,7 +128,7 @@ def leave_one_out(setup: Setup) -> Iterator[Result]:
                 ranks[case, name].append(rank(person, shot.frontal) if shot else np.inf)
 
     names = ["Aligned", *methods]
-    rows = [
+    rows: list[list[Any]] = [
         [case, len(found := np.isfinite(ranks[case, "Aligned"])), found.mean()]
         + [np.mean(np.equal(ranks[case, name], 1)) for name in names]
         for case in _CASES.values()

@@ -15,6 +15,7 @@ from streamrect.face.aam.warp import DETAIL_PX, TEXTURE_PX, Warp
 from streamrect.storage import SHIPPED, load_arrays, save_arrays
 
 _KIND, _VERSION = "aam", 1
+_PULL_OF_UNKNOWN = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,9 @@ class Pca:
         """By least squares. `known` is 0 on the elements to leave out."""
         modes = self.modes
         counted = modes * known
-        # The ridge matters only when most is unknown, and then it pulls toward the mean.
-        normal = counted @ modes.T + np.diag(self.steps**2 * len(self.mean) / 12)
+        # The more is unknown, the harder the weights are pulled toward the mean.
+        ridge = 1e-7 + _PULL_OF_UNKNOWN * (1 - float(np.mean(known)))
+        normal = counted @ modes.T + ridge * np.eye(len(modes), dtype=np.float32)
         weights: Floats = np.linalg.solve(normal, counted @ (vectors - self.mean).T).T
         return weights
 

@@ -14,10 +14,11 @@ from streamrect.face.aam.patch import Patch
 from streamrect.face.aam.shape import from_vector, mirror, to_mesh, to_xy
 from streamrect.face.aam.warp import DETAIL_PX, TEXTURE_PX, resized, to_rgb, to_square
 from streamrect.face.boxes import transform
-from streamrect.face.chart import weigh
+from streamrect.face.chart import ramp, weigh
 from streamrect.face.landmarks import SCHEME
 from streamrect.face.templates import Template, marks_of
 
+_USUAL_MISS = 0.16
 _MOST_DETAIL = 0.4
 """In log levels. What differs more from the model is seldom the face: a hand, or the background."""
 
@@ -60,7 +61,8 @@ def predict(
     # Beyond the paper: what the modes missed, which is most of what makes a likeness.
     missed = to_square(values - own.texture.vector_of(texture_weights), own.texels)
     detail = patch.detailed_texture(warp, shape) - resized(texture - missed, DETAIL_PX)
-    usable = 1 - cv2.dilate(1 - known, np.ones((3, 3), np.uint8))
+    trust = _trust(missed) if view_class != FRONTAL else 1
+    usable = trust * ramp(cv2.GaussianBlur(known, (0, 0), 1.5), 0.7, 1)
     return Prediction(
         from_vector(frontal_shape),
         frontal_texture.reshape(TEXTURE_PX, TEXTURE_PX, 3),
@@ -92,6 +94,13 @@ def paint(
     images = [to_rgb(texture), cv2.convertScaleAbs(seen, alpha=255)]
     frontal, mask = model.warp.paint(images, shape_px, template.side_px)
     return frontal, mask
+
+
+def _trust(missed: Floats) -> Floats:
+    """Where a turned or side-lit face is far from its model, the cause is the view or the lamp."""
+    variance = cv2.GaussianBlur((missed**2).mean(axis=2), (0, 0), 3)
+    trust: Floats = 1 / (1 + (variance / _USUAL_MISS**2) ** 2)
+    return trust
 
 
 def _details(predictions: Sequence[Prediction], shares: Floats) -> list[tuple[Floats, Floats]]:

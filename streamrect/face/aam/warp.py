@@ -88,7 +88,7 @@ class Warp:
     @cached_property
     def face(self) -> Floats:
         """1 on the coarse texels within the face's outline, and 0 around it."""
-        within = (self.triangles < len(POINTS)).all(axis=1)
+        within = self.triangles.max(axis=1) < len(POINTS)
         return np.asarray(within[self._triangle_of_coarse_texel], np.float32)
 
     @cached_property

@@ -47,7 +47,8 @@ def _subject(name: str, scan: Scan, find: FaceFinder, rng: np.random.Generator) 
 
     subject = Subject.with_front(name, seat(FRONTAL.pose)[1])
     for angles_deg, classes in groupby(CLASSES, key=lambda each: each[:2]):
-        sitting, evenly_lit, shape_px = seat(Pose(*rng.normal(angles_deg, _SPREAD_DEG), 0))
+        yaw_deg, pitch_deg = rng.normal(angles_deg, _SPREAD_DEG)
+        sitting, evenly_lit, shape_px = seat(Pose(yaw_deg, pitch_deg, 0))
         level = _highlights(Sample.of(evenly_lit))
         for view_class in classes:
             rgb = sitting.photograph(_lamp_near(LIGHTS[view_class.light], rng), backdrop)
@@ -69,8 +70,10 @@ def _landmarks(picture: Picture, true_px: Floats, find: FaceFinder) -> Floats:
 
 
 def _lamp_near(lamp: Light, rng: np.random.Generator) -> Light:
-    angles_deg = rng.normal((lamp.azimuth_deg, lamp.elevation_deg), _LAMP_SPREAD_DEG)
-    return Light(*angles_deg, lamp.strength + rng.uniform(-0.25, 0.12))
+    azimuth_deg, elevation_deg = rng.normal(
+        (lamp.azimuth_deg, lamp.elevation_deg), _LAMP_SPREAD_DEG
+    )
+    return Light(azimuth_deg, elevation_deg, lamp.strength + rng.uniform(-0.25, 0.12))
 
 
 def _highlights(sample: Sample) -> float:

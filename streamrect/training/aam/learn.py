@@ -21,6 +21,7 @@ _TEXTURE_STEP = 0.002
 """The finest step worth storing, in log levels."""
 _EXPOSURE_SPREAD, _CAST_SPREAD = 0.3, 0.08
 _LEAST_STRETCH = 0.3
+_HAIRLINE_TEXELS = 3
 _DETAIL_BOOST = 1.5
 """Least squares shrinks what it is unsure of, and so blurs a face."""
 
@@ -123,7 +124,7 @@ def _real_pairs(
         key=lambda each: (apart(each, view_class), each.light != "even"),
     )
     for sample, front in person.pairs(nearest):
-        head = heads[rng.integers(len(heads))]
+        head = heads[int(rng.integers(len(heads)))]
         before, after = head.samples[nearest][0], head.samples[view_class][0]
         shape = sample.shape + after.shape - before.shape
         yield Sample(shape, sample.texture + (after.texture - before.texture)), front
@@ -147,6 +148,8 @@ def _texels_in_view(view_class: ViewClass, mean_shape: Floats) -> Indices:
     squeezed = (stretch < _LEAST_STRETCH) & (across > 0) & (view_class.yaw_deg > 0)
     square = np.ones((3, 3), np.uint8)
     shown = cv2.erode((~squeezed).astype(np.uint8), square) * (across < reach) * warp.face
+    # The top of the forehead is skin on some people and hair on others.
+    shown *= np.roll(warp.face, _HAIRLINE_TEXELS, axis=0)
     return np.flatnonzero(cv2.morphologyEx(shown, cv2.MORPH_OPEN, square)).astype(np.int16)
 
 
@@ -154,19 +157,20 @@ def _detail_gains(missed: Floats, wanted: Floats) -> Floats:
     """Regress each texel of what the frontal face lacks on what the modes missed on both sides."""
 
     def product(first: Floats, second: Floats) -> Floats:
-        total = np.einsum("nyxc,nyxc->yxc", first, second).sum(axis=2)
+        total: Floats = np.einsum("nyxc,nyxc->yxc", first, second).sum(axis=2)
         return cv2.GaussianBlur(total, (0, 0), 1.5)
 
     other = cv2.flip(missed.reshape(-1, TEXTURE_PX, 3), 1).reshape(missed.shape)
     own, shared = product(missed, missed), product(missed, other)
     own += 0.05 * own.mean() + 1e-9
-    normal = np.moveaxis([[own, shared], [shared, own[:, ::-1]]], (0, 1), (2, 3))
+    normal = np.array([[own, shared], [shared, own[:, ::-1]]]).transpose(2, 3, 0, 1)
     moments = np.dstack([product(missed, wanted), product(other, wanted)])
     gains = np.moveaxis(np.linalg.solve(normal, moments[..., None])[..., 0], 2, 0).clip(0)
     gains /= np.maximum(gains.sum(axis=0), 1 / _DETAIL_BOOST)
     # Fade out short of the hidden part, and of the face's outline.
     seen = missed[0].any(axis=2).astype(np.float32)
     inner = ramp(cv2.GaussianBlur(seen, (0, 0), 1.2), 0.45, 0.95) * seen
+    inner *= ramp(cv2.GaussianBlur(shape_free_frame().face, (0, 0), 3), 0.4, 1)
     # Rounded, so that the file compresses.
     return np.asarray(np.rint(64 * gains * np.stack([inner, inner[:, ::-1]])) / 64, np.float32)
 
@@ -183,7 +187,7 @@ def _with_canvas(
     *modes, mean = solution.reshape(-1, TEXTURE_PX, TEXTURE_PX, 3)
 
     modelled = to_square(np.ones(len(frontal.texels)), frontal.texels)[..., 0]
-    blend = ramp(cv2.GaussianBlur(modelled, (0, 0), 1.2), 0.5, 1) * modelled
+    blend = ramp(cv2.GaussianBlur(modelled, (0, 0), 2), 0.5, 1) * modelled
     own_modes = to_square(frontal.texture.modes, frontal.texels)
     modes = [
         mix(cv2.GaussianBlur(mode, (0, 0), 2), own, blend)
@@ -193,7 +197,7 @@ def _with_canvas(
     canvas = _in_8_bits(mean.ravel(), np.reshape(modes, (len(modes), -1)), _TEXTURE_STEP / 2)
 
     detailed = np.mean([subject.front_detail for subject in subjects], axis=0, dtype=np.float32)
-    coarse = np.mean([subject.front.texture for subject in subjects], axis=0, dtype=np.float32)
+    coarse = np.array([subject.front.texture for subject in subjects], np.float32).mean(axis=0)
     fine = detailed - resized(coarse, DETAIL_PX)
     fine = (fine + fine[:, ::-1]) / 2
     fine_levels = np.rint(128 * fine).clip(-127, 127).astype(np.int8)
