@@ -36,6 +36,9 @@ def saltire(
         int, Option(min=10, max=2000, help="Sittings under every lamp, for each pose.")
     ] = 280,
     frontal: Annotated[bool, Option("--frontal", help="Train the frontal pose alone.")] = False,
+    studio: Annotated[
+        bool, Option("--studio", help="Like --frontal, for one sRGB camera and a strong lamp.")
+    ] = False,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
 ) -> None:
@@ -56,6 +59,7 @@ def saltire(
     from streamrect.training.saltire.clustering import cluster_faces
     from streamrect.training.saltire.expressions import expression_offsets
     from streamrect.training.saltire.photos import photo_examples, rows_with_lamps
+    from streamrect.training.saltire.pictures import FINE_STUDIO, Conditions
     from streamrect.training.saltire.resampling import resample
     from streamrect.training.saltire.trainer import POSES, Recipe, train_saltire
     from streamrect.training.scan_files import list_scans, load_scan
@@ -69,7 +73,8 @@ def saltire(
         stages=stages or (2 if lamps == "15" else 1),
         multiclass=multiclass,
         takes=takes,
-        poses=POSES[:1] if frontal else POSES,
+        poses=POSES[:1] if frontal or studio else POSES,
+        conditions=FINE_STUDIO if studio else Conditions(),
         expressions=expression_offsets(shapes) if shapes and expressions else (),
         seed=seed,
     )

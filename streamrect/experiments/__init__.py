@@ -22,4 +22,6 @@ EXPERIMENTS: dict[str, tuple[str, str]] = {
     "saltire-multiclass": ("saltire_rendered:multiclass", "voting, elimination and ECOC"),
     "saltire-expressions": ("saltire_rendered:expressions", "expressions, and training with them"),
     "saltire-stages": ("saltire_real:stages", "one stage and two on Yale B, with error matrices"),
+    "saltire-versus": ("saltire_versus:head_to_head", "Zhang's Tables 3 and 4: against residual"),
+    "saltire-speed": ("saltire_versus:speed", "processor time for a face"),
 }

@@ -13,34 +13,29 @@ from streamrect.evaluation.pipeline import Pipeline
 from streamrect.experiments.results import COUNT, TEXT, Result, Setup, Table
 from streamrect.experiments.saltire_setup import (
     FRONTAL,
-    STUDIO,
     accuracy,
     clustering,
     heads,
     pictures_of,
     recipe,
     studio_recipe,
+    whole_pictures,
 )
-from streamrect.face import rotation
-from streamrect.face.boxes import Crop
 from streamrect.face.saltire.classifier import Classifier
 from streamrect.face.saltire.feature import feature, sample_lines
 from streamrect.face.saltire.lamps import LAMPS
 from streamrect.face.saltire.model import SaltireModel
 from streamrect.face.saltire.svm import DECODERS, by_elimination
-from streamrect.frame import Light, Pose
+from streamrect.frame import Pose
 from streamrect.training.saltire.expressions import EXPRESSIONS, expression_offsets
-from streamrect.training.saltire.pictures import Examples, turn_of
+from streamrect.training.saltire.pictures import FINE_STUDIO, STUDIO, Examples, turn_of
 from streamrect.training.saltire.svms import Problem, train_classifier, train_machines
 from streamrect.training.saltire.trainer import Recipe, mean_skin, rendered_examples
 from streamrect.training.scans import invent_scan
-from streamrect.training.scene import FACE_WIDTH_CM, cluttered_backdrop, with_noise
 from streamrect.training.skins import SkinModel
-from streamrect.training.studio import Sitting
 
 _ACCURACY = "{:.2%}"
 _PANS_DEG, _TILTS_DEG = (0, 30, 60), (40, 0, -40)
-_SIZE = 192, 192
 _PARTITIONS, _BINS = 4, 16
 
 
@@ -49,8 +44,11 @@ def frontal(setup: Setup) -> Iterator[Result]:
     studio = studio_recipe(setup)
     classifiers = {
         "Representative faces alone": _trained(setup, replace(studio, takes=0, conditions=STUDIO)),
-        "And in their members' textures": _frontal(setup)[1],
-        "And with any camera": _trained(setup, replace(recipe(setup), lamps=13, stages=1)),
+        "In their members' textures": _frontal(setup)[1],
+        "With part of their shapes too": _trained(setup, replace(studio, conditions=FINE_STUDIO)),
+        "In their textures, with any camera": _trained(
+            setup, replace(recipe(setup), lamps=13, stages=1)
+        ),
     }
     test, files = _frontal_test(setup), _photographed(setup)
     rows = []
@@ -168,12 +166,8 @@ def _frontal_test(setup: Setup) -> Examples:
 def _photographed(setup: Setup) -> list[Path]:
     """The same heads and lamps as whole pictures."""
     rng, files = np.random.default_rng(setup.seed), list[Path]()
-    view = Crop(0, 0, _SIZE[0] * FACE_WIDTH_CM / 100).to_output(_SIZE[0])
     for scan in heads(setup).testing:
-        sitting = Sitting(scan, FRONTAL, view, _SIZE)
-        for toward in LAMPS[13]:
-            lamp = Light(*rotation.direction_angles(toward), 1 - STUDIO.ambient[0])
-            rgb = with_noise(sitting.photograph(lamp, cluttered_backdrop(_SIZE, rng)), rng)
+        for rgb in whole_pictures(scan, FRONTAL, LAMPS[13], rng)[1]:
             files.append(setup.scratch / f"saltire-{len(files)}.jpg")
             cv2.imwrite(str(files[-1]), rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 85))
     return files

@@ -7,31 +7,27 @@ from typing import TypeVar
 
 import numpy as np
 
-from streamrect.arrays import Floats
+from streamrect.arrays import Floats, Pixels
 from streamrect.experiments.results import Setup
+from streamrect.face.boxes import Crop
+from streamrect.face.rotation import direction_angles
 from streamrect.face.saltire.classifier import Classifier
 from streamrect.face.saltire.feature import sample_lines
-from streamrect.frame import Pose
+from streamrect.frame import Light, Pose
 from streamrect.training.ict import IctHead, load_ict
 from streamrect.training.saltire.clustering import Clustering, cluster_faces
-from streamrect.training.saltire.pictures import Conditions, Examples, photograph
+from streamrect.training.saltire.pictures import STEADY_STUDIO, STUDIO, Examples, photograph
 from streamrect.training.saltire.resampling import resample
 from streamrect.training.saltire.trainer import Recipe
 from streamrect.training.scans import Scan, invent_scans
+from streamrect.training.scene import FACE_WIDTH_CM, cluttered_backdrop, with_noise
+from streamrect.training.studio import Sitting
 
 T = TypeVar("T")
 
 FRONTAL = Pose(0, 0, 0)
-STUDIO = Conditions(
-    gamma=(2.2, 2.2),
-    ambient=(0.2, 0.2),
-    gloss=(1, 1),
-    exposure=(1, 1),
-    noise_levels=3,
-    turn_deg=0,
-    slip=0,
-)
-"""The camera of the rendered test pictures. As in the paper, pose and face region are given."""
+_SIZE = 192, 192
+_FACE_PX = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +62,7 @@ def recipe(setup: Setup) -> Recipe:
 
 def studio_recipe(setup: Setup, pose: Pose = FRONTAL) -> Recipe:
     """13 lamps at one pose, and the test pictures' camera, as in the paper's section 6.1."""
-    conditions = replace(STUDIO, turn_deg=3, slip=0.02)
-    return replace(recipe(setup), lamps=13, stages=1, poses=(pose,), conditions=conditions)
+    return replace(recipe(setup), lamps=13, stages=1, poses=(pose,), conditions=STEADY_STUDIO)
 
 
 def pictures_of(scans: Sequence[Scan], pose: Pose, lamps: Floats) -> Examples:
@@ -76,6 +71,18 @@ def pictures_of(scans: Sequence[Scan], pose: Pose, lamps: Floats) -> Examples:
     regions = [each for scan in scans for each in photograph(scan, pose, lamps, STUDIO, rng)]
     faces, classes = np.divmod(np.arange(len(regions)), len(lamps))
     return Examples(np.array(regions), classes, faces)
+
+
+def whole_pictures(
+    scan: Scan, pose: Pose, lamps: Iterable[Floats], rng: np.random.Generator
+) -> tuple[Floats, list[Pixels]]:
+    """The true landmarks, and a noisy picture before clutter for each lamp."""
+    view = Crop(0, 0, _SIZE[0] * FACE_WIDTH_CM / _FACE_PX).to_output(_SIZE[0])
+    sitting, pictures = Sitting(scan, pose, view, _SIZE), []
+    for toward in lamps:
+        lamp = Light(*direction_angles(toward), 1 - STUDIO.ambient[0])
+        pictures.append(with_noise(sitting.photograph(lamp, cluttered_backdrop(_SIZE, rng)), rng))
+    return sitting.points_px, pictures
 
 
 def accuracy(classifier: Classifier, test: Examples) -> float:

@@ -1,8 +1,7 @@
 """The classifier of one pose: in one stage, or horizontal and then vertical (section 6.3)."""
 
+import math
 from dataclasses import dataclass
-
-import numpy as np
 
 from streamrect.arrays import Floats
 from streamrect.face.saltire.feature import VERTICAL, feature
@@ -35,9 +34,9 @@ class Classifier:
             row, row_shares = self._stage(self.second, feature(lines[VERTICAL]))
             lamp += COLUMNS * row
             classes = (classes + COLUMNS * self.second.classes[:, None]).ravel()
-            shares = np.outer(row_shares, shares).ravel()
+            shares = (row_shares[:, None] * shares).ravel()
         toward = shares @ self.lamps[classes]
-        return Verdict(lamp, toward / np.linalg.norm(toward), self.first.familiarity(whole))
+        return Verdict(lamp, toward / math.hypot(*toward), self.first.familiarity(whole))
 
     def _stage(self, machines: Machines, seen: Floats) -> tuple[int, Floats]:
         decisions = machines.decisions(seen)

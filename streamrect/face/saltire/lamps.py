@@ -28,5 +28,5 @@ LAMPS: dict[int, Floats] = {
 
 
 def nearest_class(lamps: Floats, toward: Floats) -> LampClass:
-    index = int(np.argmax(lamps @ toward))
+    index = int((lamps @ toward).argmax())
     return LampClass(index, *rotation.direction_angles(lamps[index]))

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from streamrect.arrays import Floats
@@ -63,7 +64,8 @@ def estimate_light(
     if region is None:
         return None
     lines = sample_lines(region)
-    if np.ptp(lines) < _LEAST_CONTRAST:
+    darkest, brightest, *_ = cv2.minMaxLoc(lines)
+    if brightest - darkest < _LEAST_CONTRAST:
         return None
     classifier = model.classifiers[match.pose]
     verdict = classifier.classify(lines)

@@ -20,6 +20,7 @@ _SHARE_OF_FACE = 0.72
 """From the brows to under the lips, and cheek to cheek: no hair, and little background."""
 _LEAST_IN_PICTURE = 0.7
 _CENTRES = np.mgrid[:REGION_PX, :REGION_PX][::-1].reshape(2, -1).T + 0.5
+_FLIPS = np.array([(1, 1, 1), MIRROR], float)
 _CORNERS = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * REGION_PX
 
 
@@ -40,13 +41,12 @@ class Match:
 
 def match_pose(turns: Floats, turn: Floats) -> Match:
     """`turns` holds each trained pose's rotation."""
-    views = turns[:, 2]
-    cosines = np.concatenate([views @ turn[2], views @ (turn[2] * MIRROR)])
+    cosines = (turn[2] * _FLIPS) @ turns[:, 2].T
     mirrored, pose = divmod(int(cosines.argmax()), len(turns))
-    flip = MIRROR if mirrored else np.ones(3)
-    between = turn @ (turns[pose] * np.outer(flip, flip)).T
+    flip = _FLIPS[mirrored]
+    between = turn @ (turns[pose] * flip * flip[:, None]).T
     tilt = math.atan2(between[0, 1] - between[1, 0], between[0, 0] + between[1, 1])
-    apart = math.acos(min(float(cosines.max()), 1))
+    apart = math.acos(min(cosines[mirrored, pose], 1))
     return Match(pose, bool(mirrored), math.degrees(apart), between * flip, math.degrees(tilt))
 
 
@@ -60,10 +60,12 @@ def face_points(scheme: Scheme, head: HeadFit) -> Floats:
 def to_region(points: Floats, tilt_deg: float = 0.0) -> Floats:
     """The 2×3 map to the face region: the middle of the upright box around the landmarks."""
     c, s = math.cos(math.radians(tilt_deg)), math.sin(math.radians(tilt_deg))
-    upright = np.array([[c, s], [-s, c]])
-    box = box_around(points[:, :2] @ upright.T)
-    zoom = REGION_PX / (_SHARE_OF_FACE * np.array(box[2:]))
-    return np.column_stack([zoom[:, None] * upright, REGION_PX / 2 - zoom * centre(box)])
+    box = box_around(points[:, :2] @ np.array([[c, -s], [s, c]], points.dtype))
+    across, down = (REGION_PX / (_SHARE_OF_FACE * side) for side in box[2:])
+    (x, y), half = centre(box), REGION_PX / 2
+    return np.array(
+        [[across * c, across * s, half - across * x], [-down * s, down * c, half - down * y]]
+    )
 
 
 def cut_region(picture: Picture, points_px: Floats, match: Match) -> Pixels | None:

@@ -41,6 +41,15 @@ class Machines:
         squared: Floats = np.einsum("ij,ij->i", self.support, self.support)
         return squared
 
+    @cached_property
+    def _way(self) -> tuple[Floats, Floats]:
+        """From decisions to how far each class has come against each rival: a linear map."""
+        span = np.maximum(self.typical + self.typical.T, 1e-6)
+        slopes = np.zeros((*span.shape, self.codes.shape[1]), np.float32)
+        for dichotomy, alone in enumerate(np.eye(self.codes.shape[1])):
+            slopes[..., dichotomy] = leads(self.codes, alone) / span
+        return slopes, self.typical.T / span + np.eye(len(span))
+
     def decisions(self, feature: Floats) -> Floats:
         """Each dichotomy's value: its sign is the answer, and its size the confidence."""
         x = self.basis @ (feature - self.mean)
@@ -60,11 +69,10 @@ class Machines:
         Between two classes, a decision value runs from what is typical of one to what is typical
         of the other. A class counts by the least way that it has come against any rival.
         """
-        span = self.typical + self.typical.T
-        way = (leads(self.codes, decisions) + self.typical.T) / np.maximum(span, 1e-6)
-        np.fill_diagonal(way, 1)
-        least = way.min(axis=1)
-        weights: Floats = np.maximum(least, 0) + 1e-6 * (least == least.max())
+        slopes, offsets = self._way
+        least = (slopes @ decisions + offsets).min(axis=1)
+        weights: Floats = np.maximum(least, 0)
+        weights[least.argmax()] += 1e-6  # Dichotomies may disagree in a circle.
         return weights / float(weights.sum())
 
 
@@ -82,9 +90,11 @@ def by_voting(codes: Indices, decisions: Floats) -> int:
 
 def by_elimination(codes: Indices, decisions: Floats) -> int:
     """One against one: the surest dichotomy first, each puts out one of two classes still in."""
-    sides = (codes * np.where(decisions > 0, 1, -1))[:, np.argsort(-np.abs(decisions))]
+    sides = codes.argmax(axis=0).tolist(), codes.argmin(axis=0).tolist()
+    dichotomies = zip(decisions.tolist(), *sides, strict=True)
     still_in = set(range(len(codes)))
-    for winner, loser in zip(sides.argmax(0).tolist(), sides.argmin(0).tolist(), strict=True):
+    for value, plus, minus in sorted(dichotomies, key=lambda each: -abs(each[0])):
+        winner, loser = (plus, minus) if value > 0 else (minus, plus)
         if winner in still_in:
             still_in.discard(loser)
     return still_in.pop()

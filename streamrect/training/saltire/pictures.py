@@ -33,6 +33,24 @@ class Conditions:
     """The most that a head's yaw and pitch differ from the pose that it stands for."""
     slip: float = 0.03
     """The deviation of the region's place and size, as a share of its side."""
+    own_shape: Range | None = None
+    """How far a representative face moves toward the shape of the member whose texture it has."""
+
+
+STUDIO = Conditions(
+    gamma=(2.2, 2.2),
+    ambient=(0.2, 0.2),
+    gloss=(1, 1),
+    exposure=(1, 1),
+    noise_levels=3,
+    turn_deg=0,
+    slip=0,
+)
+"""One camera and one lamp, with the pose and the face region given, as in the paper's tests."""
+STEADY_STUDIO = replace(STUDIO, turn_deg=3, slip=0.02)
+"""With the errors of a fit to a head that keeps its pose."""
+FINE_STUDIO = replace(STEADY_STUDIO, own_shape=(0.5, 1))
+"""For lamps so close together that the shape of a face counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +82,11 @@ def training_set(
     faces, regions = [], []
     for take, (face, textured) in enumerate([*plain, *(members[index] for index in order)]):
         scan = replace(clusters[face].representative, colours=textured.colours)
+        if conditions.own_shape:
+            share = np.float32(rng.uniform(*conditions.own_shape))
+            vertices = scan.vertices_cm + share * (textured.vertices_cm - scan.vertices_cm)
+            points = scan.points_cm + share * (textured.points_cm - scan.points_cm)
+            scan = replace(scan, vertices_cm=vertices, points_cm=points)
         if expressions and take % 2:
             offsets = expressions[rng.integers(len(expressions))] * rng.uniform(0.5, 1)
             scan = replace(scan, vertices_cm=scan.vertices_cm + offsets)
