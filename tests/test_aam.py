@@ -51,8 +51,8 @@ def shot_of(rgb, **options):
     return face.shot
 
 
-def portrait(x_px=320):
-    return with_person(room(), "left", x_px, 170, 140)
+def portrait():
+    return with_person(room(), "left", 320, 170, 140)
 
 
 def photograph(scan, pose, lamp=LIGHTS["even"], backdrop=(128, 128, 128)):
@@ -199,12 +199,13 @@ def test_the_final_shot_joins_the_two_sides(scans):
     assert fused[:, :56].mean() == pytest.approx(fused[:, 56:].mean(), rel=0.05)
 
 
-def test_what_the_picture_cuts_off_is_filled_in_and_masked():
-    whole, cut = shot_of(portrait()), shot_of(portrait(x_px=38))
+def test_what_the_picture_cuts_off_is_filled_in_and_masked(scans):
+    rgb = photograph(scans[0], Pose(0, 0, 0))
+    whole, cut = shot_of(rgb), shot_of(rgb[:, 70:].copy())
     gone = (cut.aligned.max(axis=2) == 0) & (whole.mask > 250)
     assert gone.sum() > 100
     assert cut.mask[gone].mean() < 50
-    assert cut.frontal[gone].mean() == pytest.approx(whole.frontal[gone].mean(), rel=0.2)
+    assert cut.frontal[gone].mean() == pytest.approx(whole.frontal[gone].mean(), rel=0.1)
 
 
 def test_exposure_is_kept_and_grey_stays_grey():
