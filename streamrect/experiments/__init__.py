@@ -11,6 +11,7 @@ EXPERIMENTS: dict[str, tuple[str, str]] = {
     "aam-rendered": ("aam:rendered", "eigenface rank-1 on unseen heads, over poses and lamps"),
     "residual-yaw": ("residual_rendered:yaw_alone", "Huang's Table 1: yaw, by search and step"),
     "residual-grids": ("residual_rendered:pose_and_light", "Huang's Table 2: pose and light"),
+    "residual-room": ("residual_rendered:in_a_lit_room", "Table 2's last grid, in a lit room"),
     "residual-relative": ("residual_real:relative_angles", "Huang's Table 3, on London and Yale B"),
     "residual-surface": ("residual_rendered:surface", "Huang's Figure 1: the residual surface"),
     "residual-curves": ("residual_rendered:curves", "Huang's Figure 2: the fitted curves"),

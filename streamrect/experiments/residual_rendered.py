@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,11 +11,13 @@ from matplotlib.figure import Figure
 from streamrect.arrays import Floats
 from streamrect.experiments.residual_setup import (
     KERNEL_DEG,
+    LIT_ROOM,
+    ONE_LAMP,
     Probe,
     gallery,
     heads,
-    photograph,
     probes,
+    take,
 )
 from streamrect.experiments.results import (
     COUNT,
@@ -30,7 +33,7 @@ from streamrect.experiments.results import (
 from streamrect.face.residual.estimator import Search, estimate
 from streamrect.face.residual.gallery import VARIABLES, Gallery, load_gallery
 from streamrect.face.residual.search import Curve, lower_boundary, reconstruct, regression
-from streamrect.frame import Pose
+from streamrect.frame import Light, Pose
 from streamrect.training.residual.rendered import Grid
 
 _ALL_FOUR = Grid(20, 10, 10, 10)
@@ -40,33 +43,32 @@ _COLUMNS = {"Pictures": COUNT, "Found": SHARE, "Error": DEGREES, "Deviation": DE
 
 def yaw_alone(setup: Setup) -> Iterator[Result]:
     """Table 1."""
-    tests = probes(setup, (90, 0, 0, 0))
+    tests = probes(setup, (90, 0, 0, 0), ONE_LAMP)
     trials: list[tuple[Search, int]] = [("brute_force", 2)]
     trials += [("regression", step_deg) for step_deg in (2, 10, 20)]
     rows = []
     for search, step_deg in trials:
-        errors = _errors_deg(gallery(setup, Grid(step_deg, None, None, None)), tests, search)
+        faces = gallery(setup, Grid(step_deg, None, None, None), ONE_LAMP)
+        errors = _errors_deg(faces, tests, search)
         rows.append([_SEARCHES[search], f"{step_deg}°", *_figures(errors[:, 0])])
     yield Table("Yaw alone, under a frontal lamp", {"Method": TEXT, "Step": TEXT} | _COLUMNS, rows)
 
 
 def pose_and_light(setup: Setup) -> Iterator[Result]:
     """Table 2."""
-    rows = []
-    for grid in (Grid(10, None, 4, None), Grid(20, None, 10, None), _ALL_FOUR):
-        steps = list(vars(grid).values())
-        tests = probes(setup, (90, 45, 45, 45) if all(steps) else (90, 0, 45, 0))
-        errors = _errors_deg(gallery(setup, grid), tests, "regression")
-        varied = [(index, step) for index, step in enumerate(steps) if step]
-        name = ", ".join(f"{VARIABLES[index]} {step}°" for index, step in varied)
-        rows += [[name, VARIABLES[index], *_figures(errors[:, index])] for index, _ in varied]
-    yield Table("Pose and light by Algorithm 1", {"Steps": TEXT, "Angle": TEXT} | _COLUMNS, rows)
+    grids = Grid(10, None, 4, None), Grid(20, None, 10, None), _ALL_FOUR
+    yield _grids_table("Pose and light, under one lamp", setup, grids, ONE_LAMP)
+
+
+def in_a_lit_room(setup: Setup) -> Iterator[Result]:
+    """Table 2's last grid, with paler shadows."""
+    yield _grids_table("Pose and light, in a lit room", setup, [_ALL_FOUR], LIT_ROOM)
 
 
 def surface(setup: Setup) -> Iterator[Result]:
     """Figure 1, for a face at the paper's angles."""
-    dense = gallery(setup, Grid(3, None, 3, None))
-    residuals, _ = reconstruct(_encoded(setup, dense, (-7, 0, 6, 0)), dense.faces)
+    dense = gallery(setup, Grid(3, None, 3, None), ONE_LAMP)
+    residuals, _ = reconstruct(_encoded(dense, _example(setup, -7, 0, 6, 0)), dense.faces)
     yaws, _, azimuths, _ = (axis.values_deg for axis in dense.axes)
     heights = residuals[np.lexsort(dense.conditions_deg.T[::-1])].reshape(len(yaws), -1).T
     yaw, _, azimuth, _ = dense.conditions_deg[residuals.argmin()]
@@ -87,19 +89,20 @@ def surface(setup: Setup) -> Iterator[Result]:
 
 def curves(setup: Setup) -> Iterator[Result]:
     """Figure 2."""
-    sparse, truth_deg = gallery(setup, _ALL_FOUR), (-37, 12, 18, -8)
-    z = _encoded(setup, sparse, truth_deg)
+    sparse, truth_deg = gallery(setup, _ALL_FOUR, ONE_LAMP), (-37, 12, 18, -8)
+    z = _encoded(sparse, _example(setup, *truth_deg))
     found, residuals = regression(sparse, z, KERNEL_DEG), reconstruct(z, sparse.faces)[0]
 
     figure = Figure((10, 3.3), layout="constrained")
-    panels = figure.subplots(1, len(VARIABLES), sharey=True)
+    panels = figure.subplots(1, len(VARIABLES))
     for index, (panel, axis) in enumerate(zip(panels, sparse.axes, strict=True)):
         every = [residuals[members] for members in axis.members]
         top, bottom = list(map(max, every)), lower_boundary(axis, residuals)
         panel.vlines(axis.values_deg, bottom, top, "0.85", linewidth=4, label="All residuals")
         panel.plot(axis.values_deg, bottom, color="tomato", label="Their lower boundary")
         _draw_curve(panel, found.curves[index], found.angles_deg[index], truth_deg[index])
-        panel.set(xlabel=f"{VARIABLES[index].capitalize()}, degrees", ylim=(0, residuals.max()))
+        panel.set_xlabel(f"{VARIABLES[index].capitalize()}, degrees")
+        panel.set_ylim(0, 1.3 * bottom.max())
     panels[0].set_ylabel("Residual")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     yield Plot("residual-curves", figure)
@@ -109,7 +112,7 @@ def curves(setup: Setup) -> Iterator[Result]:
 
 def speed(setup: Setup) -> Iterator[Result]:
     """From a picture and its three points to the pose and the lamp."""
-    shipped, tests, rows = load_gallery(), probes(setup, (90, 45, 45, 45)), []
+    shipped, tests, rows = load_gallery(), probes(setup, (90, 45, 45, 45), ONE_LAMP), []
     for search, name in _SEARCHES.items():
         times_ms = []
         for probe in tests[: 10 if search == "brute_force" else None]:
@@ -119,6 +122,23 @@ def speed(setup: Setup) -> Iterator[Result]:
         rows.append([name, len(times_ms), *np.percentile(times_ms, (50, 95))])
     columns = {"Search": TEXT, "Faces": COUNT, "Median": MILLISECONDS, "p95": MILLISECONDS}
     yield Table("Processor time for a face, with the shipped gallery", columns, rows)
+
+
+def _grids_table(title: str, setup: Setup, grids: Sequence[Grid], strength: float) -> Table:
+    rows = []
+    for grid in grids:
+        steps = astuple(grid)
+        faces = gallery(setup, grid, strength)
+        tests = probes(setup, (90, 45, 45, 45) if all(steps) else (90, 0, 45, 0), strength)
+        errors = _errors_deg(faces, tests, "regression")
+        once = [regression(faces, _encoded(faces, t), KERNEL_DEG).angles_deg for t in tests]
+        plain = np.abs(np.subtract(once, [test.angles_deg for test in tests])).mean(axis=0)
+        varied = [index for index, step in enumerate(steps) if step]
+        name = ", ".join(f"{VARIABLES[index]} {steps[index]}°" for index in varied)
+        rows += [[name, VARIABLES[i], *_figures(errors[:, i]), plain[i]] for i in varied]
+    columns = {"Steps": TEXT, "Angle": TEXT} | _COLUMNS | {"One pass": DEGREES}
+    note = f"The lamp's strength is {strength}. One pass is the error of Algorithm 1 alone."
+    return Table(title, columns, rows, note)
 
 
 def _errors_deg(faces: Gallery, tests: Sequence[Probe], search: Search) -> Floats:
@@ -137,9 +157,12 @@ def _figures(errors: Floats) -> list[float]:
     return [len(errors), len(found) / len(errors), found.mean(), found.std()]
 
 
-def _encoded(setup: Setup, faces: Gallery, angles_deg: Sequence[float]) -> Floats:
-    pose, rng = Pose(angles_deg[0], angles_deg[1], 0), np.random.default_rng(setup.seed)
-    (probe,) = photograph(heads(setup)[1][0], pose, [angles_deg[2:]], rng)
+def _example(setup: Setup, yaw: float, pitch: float, azimuth: float, elevation: float) -> Probe:
+    lamp, rng = Light(azimuth, elevation, ONE_LAMP), np.random.default_rng(setup.seed)
+    return next(take(heads(setup)[1][0], Pose(yaw, pitch, 0), [lamp], rng))
+
+
+def _encoded(faces: Gallery, probe: Probe) -> Floats:
     return faces.encode(faces.template.cut_out(probe.picture, probe.three_px))
 
 

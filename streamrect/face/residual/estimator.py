@@ -10,7 +10,7 @@ from streamrect.arrays import Floats
 from streamrect.face import rotation
 from streamrect.face.residual.alignment import tilt_deg
 from streamrect.face.residual.gallery import Gallery
-from streamrect.face.residual.search import KERNEL_DEG, Minimum, brute_force, regression
+from streamrect.face.residual.search import KERNEL_DEG, brute_force, regression_twice
 from streamrect.frame import Light, Pose
 from streamrect.picture import Picture
 
@@ -20,8 +20,6 @@ _LEAST_CONTRAST = 2
 """In grey levels."""
 _EXPLAINED = (0.2, 0.65)
 """The shares of a picture, once rebuilt, at which confidence is nothing and full."""
-_CARRIED = 0.6
-"""The share of a small turn of the head that the lamp seems to make with it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,33 +49,18 @@ def estimate(
     if search == "brute_force":
         found = brute_force(gallery, z)
     else:
-        found = regression(gallery, z, kernel_deg, last.angles_deg if last else None)
+        found = regression_twice(gallery, z, kernel_deg, last.angles_deg if last else None)
     explained = 1 - found.residual / float(z @ z)
     confidence = float(np.interp(explained, _EXPLAINED, (0, 1)))
     if confidence == 0:
         return None
 
-    yaw, pitch, azimuth, _ = found.angles_deg.tolist()
+    yaw, pitch, azimuth, elevation = found.angles_deg.tolist()
     tilt = rotation.from_angles(0, 0, tilt_deg(three_px))
     pose = light = None
     if not math.isnan(yaw):
         pose = Pose(*rotation.to_angles(tilt @ rotation.from_angles(yaw, pitch, 0)), confidence)
     if not math.isnan(azimuth):
-        light = Light(
-            *rotation.direction_angles(tilt @ _toward_lamp(found)), found.strength, confidence
-        )
+        toward = tilt @ rotation.direction(azimuth, elevation)
+        light = Light(*rotation.direction_angles(toward), found.strength, confidence)
     return Estimate(pose, light, found.angles_deg)
-
-
-def _toward_lamp(found: Minimum) -> Floats:
-    """The lamp was read off faces at the gallery's nearest pose, not at the estimated one.
-
-    Shadows move with the head and highlights less so, so the lamp follows part of that turn.
-    """
-    estimated, nearest = (
-        rotation.from_angles(*np.nan_to_num(angles[:2]), 0)
-        for angles in (found.angles_deg, found.nearest_deg)
-    )
-    turn = rotation.from_vector(_CARRIED * rotation.to_vector(estimated @ nearest.T))
-    toward: Floats = turn @ rotation.direction(*found.angles_deg[2:])
-    return toward

@@ -24,6 +24,15 @@ class Axis:
 
     values_deg: Floats
     members: list[Indices]
+    which: Indices
+    """For each condition, the index of its value."""
+
+    def shares(self, value_deg: float) -> Floats:
+        """Each condition's weight in a linear interpolation at that value."""
+        indices = np.arange(len(self.values_deg))
+        place = np.interp(value_deg, self.values_deg, indices) if len(indices) > 1 else 0
+        shares: Floats = np.maximum(1 - np.abs(indices - place), 0)[self.which]
+        return shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +69,21 @@ class Gallery:
         """(conditions, scores)."""
         means: Floats = self.faces.mean(axis=1)
         return means
+
+    def at_pose(self, yaw_deg: float, pitch_deg: float) -> "Gallery | None":
+        """Each lamp's faces, blended from the poses around this one. None if there are none."""
+        yaw, pitch, azimuth, elevation = self.axes
+        shares = yaw.shares(yaw_deg) * pitch.shares(pitch_deg)
+        if not (near := np.flatnonzero(shares)).size:
+            return None
+        lamps = azimuth.which[near] * len(elevation.values_deg) + elevation.which[near]
+        distinct, first = np.unique(lamps, return_index=True)
+        mix = (shares[near] * (lamps == distinct[:, None])).astype(np.float32)
+        mix /= mix.sum(axis=1, keepdims=True)
+        conditions_deg = self.conditions_deg[near[first]]
+        conditions_deg[:, :2] = yaw_deg, pitch_deg
+        faces, strengths = np.tensordot(mix, self.faces[near], 1), mix @ self.strengths[near]
+        return Gallery(conditions_deg, faces, strengths, self.basis, self.template)
 
     def with_mirrors(self) -> "Gallery":
         """Add the mirror image of every condition whose opposite is missing."""
@@ -104,4 +128,5 @@ def load_gallery(path: str | None = None) -> Gallery:
 
 def _axis(column_deg: Floats) -> Axis:
     values_deg, which = np.unique(column_deg, return_inverse=True)
-    return Axis(values_deg, [np.flatnonzero(which == index) for index in range(len(values_deg))])
+    members = [np.flatnonzero(which == index) for index in range(len(values_deg))]
+    return Axis(values_deg, members, which)

@@ -3,7 +3,7 @@
 Equation and step numbers are the paper's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial.polynomial import polyder, polyroots, polyval, polyvander
@@ -43,9 +43,8 @@ class Curve:
 class Minimum:
     angles_deg: Floats
     """Yaw, pitch, azimuth and elevation."""
-    nearest_deg: Floats
-    """The condition with the least of the residuals that were computed."""
     residual: float
+    """The least of those computed."""
     strength: float
     """That of the gallery's lamps, mixed by the weights of that reconstruction."""
     curves: tuple[Curve, ...] = ()
@@ -66,8 +65,8 @@ def brute_force(gallery: Gallery, z: Floats) -> Minimum:
     """Section 3.1: the condition with the least residual."""
     residuals, weights = reconstruct(z, gallery.faces)
     best = residuals.argmin()
-    angles_deg, strength = gallery.conditions_deg[best], _strength(gallery, best, weights[best])
-    return Minimum(angles_deg, angles_deg, float(residuals[best]), strength)
+    strength = _strength(gallery, best, weights[best])
+    return Minimum(gallery.conditions_deg[best], float(residuals[best]), strength)
 
 
 def regression(
@@ -90,8 +89,22 @@ def regression(
     angles_deg = np.array([bounded_minimum(curve) for curve in curves])
     best = residuals.argmin()
     strength = _strength(gallery, best, weights[residuals[sampled].argmin()])
-    nearest_deg = gallery.conditions_deg[best]
-    return Minimum(angles_deg, nearest_deg, float(residuals[best]), strength, tuple(curves))
+    return Minimum(angles_deg, float(residuals[best]), strength, tuple(curves))
+
+
+def regression_twice(
+    gallery: Gallery, z: Floats, kernel_deg: float = KERNEL_DEG, last_deg: Floats | None = None
+) -> Minimum:
+    """Algorithm 1, and then again for the lamp alone, at the pose that it found.
+
+    This is not in the paper. Between a sparse gallery's poses, the first pass takes some of the
+    head's turn for a turn of the lamp.
+    """
+    first = regression(gallery, z, kernel_deg, last_deg)
+    if (posed := gallery.at_pose(*first.angles_deg[:2])) is None:
+        return first
+    second = regression(posed, z, kernel_deg, last_deg)
+    return replace(second, curves=first.curves[:2] + second.curves[2:])
 
 
 def neighbours(gallery: Gallery, z: Floats) -> Indices:
@@ -115,7 +128,9 @@ def lower_boundary(axis: Axis, residuals: Floats) -> Floats:
 
 def fit_curve(values_deg: Floats, y: Floats, start_deg: float, kernel_deg: float) -> Curve:
     """Equations 3 and 4: a cubic, or what fewer than four values allow."""
-    x = np.nan_to_num(values_deg - start_deg) / kernel_deg
+    if len(y) == 1:
+        return Curve(values_deg, y, start_deg, kernel_deg, y)
+    x = (values_deg - start_deg) / kernel_deg
     root_w = np.exp(-(x**2) / 4)
     powers = polyvander(x, min(3, len(x) - 1))
     beta = np.linalg.lstsq(powers * root_w[:, None], y * root_w)[0]
@@ -127,6 +142,8 @@ def bounded_minimum(curve: Curve) -> float:
 
     The bounds are the gallery's, and one kernel width: past that the curve is extrapolation.
     """
+    if len(curve.values_deg) == 1:
+        return curve.start_deg
     low = max(curve.values_deg[0], curve.start_deg - curve.kernel_deg)
     high = min(curve.values_deg[-1], curve.start_deg + curve.kernel_deg)
     level = curve.start_deg + curve.kernel_deg * polyroots(polyder(curve.coefficients)).real
@@ -139,8 +156,8 @@ def _start(axis: Axis, boundary: Floats, last_deg: float) -> float:
 
     The kernel then glides with the head, rather than hopping from one value to the next.
     """
-    at_last = np.interp(last_deg, axis.values_deg, boundary)
-    held = not np.isnan(last_deg) and at_last <= _HOLD * boundary.min()
+    in_range = axis.values_deg[0] <= last_deg <= axis.values_deg[-1]
+    held = in_range and np.interp(last_deg, axis.values_deg, boundary) <= _HOLD * boundary.min()
     return float(last_deg if held else axis.values_deg[boundary.argmin()])
 
 
