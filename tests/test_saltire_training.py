@@ -112,7 +112,7 @@ def test_the_stored_machines_answer_as_scikit_learn_does(scheme):
 def test_the_command_trains_on_invented_heads_and_a_scan(data, tmp_path, strangers):
     out = tmp_path / "own.npz"
     heads = "--ict", data / "heads/ict", "--heads=16", "--scans", data / "heads/scan"
-    done = train(*heads, "--lamps=13", "--takes=34", "--frontal", "--expressions", "--out", out)
+    done = train(*heads, "--lamps=13", "--takes=34", "--studio", "--expressions", "--out", out)
     assert "of 17 heads" in done.output
     lamps = [rotation.direction_angles(toward) for toward in LAMPS[13]]
     found = [named(load_saltire(str(out)), scan, lamps) for scan in strangers[:3]]

@@ -177,5 +177,6 @@ def test_any_stream_comes_out_whole_with_tracks_kept_apart(moments, lookahead):
         for face in frame.faces:
             assert (face.raw_pose, face.raw_light) == found[face.track]
             for raw, smoothed in zip(found[face.track], (face.pose, face.light), strict=True):
-                assert smoothed is None if raw is None else np.isfinite(astuple(smoothed)).all()
+                assert (smoothed is None) == (raw is None)
+                assert raw is None or np.isfinite(astuple(smoothed)[:4]).all()
             assert not face.light or 0 <= face.light.strength <= 1

@@ -37,7 +37,7 @@ def representative_faces(setup: Setup) -> Iterator[Result]:
         | dict.fromkeys(("To nearest vertex", "Eyes", "Nose tip", "Upper lip"), _MILLIMETRES),
         [[name, *_resampling_figures(scans)] for name, scans in groups.items()],
         "Mean distances: from the face's vertices to the resampled ones, and from each fiducial "
-        "point to the nearest landmark in meaning, as seen from the front.",
+        "point to the landmarks for it, as seen from the front.",
     )
     found = clustering(setup)
     sizes = [len(cluster.members) for cluster in found.clusters]

@@ -3,7 +3,7 @@
 Extended Yale B stands in for CAS-PEAL. Training is on rendered heads alone.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from streamrect.arrays import Indices
 from streamrect.evaluation.pipeline import Pipeline
 from streamrect.evaluation.scoring import evaluate
+from streamrect.evaluation.table import Cell
 from streamrect.experiments.results import COUNT, DEGREES, SHARE, TEXT, Plot, Result, Setup, Table
 from streamrect.experiments.saltire_setup import clustering, heads, recipe, silently
 from streamrect.face.rotation import direction, direction_angles
@@ -39,7 +40,8 @@ def stages(setup: Setup) -> Iterator[Result]:
     single = setup.scratch / "saltire-one-stage.npz"
     train_saltire(clustering(setup).clusters, how, silently).save(single)
 
-    classes, angles, matrices = [], [], {}
+    angles: list[Sequence[Cell]] = []
+    classes, matrices = [], {}
     for name, model in {"One stage": [f"estimate.model={single}"], "Two stages": []}.items():
         found = evaluate(Pipeline([*setup.assignments, "estimate.use=saltire", *model]), light=rows)
         lights = [face.light if (face := found.faces[row.file]) else None for row in rows]
@@ -51,7 +53,7 @@ def stages(setup: Setup) -> Iterator[Result]:
             classes.append([name, which, used.sum(), *shares])
         near = found.scores["light"].of(near_axis)
         errors = map(near.mean, ("Azimuth", "Elevation", "Angle"))
-        angles.append([name, len(near.outcomes), near.found, *errors])
+        angles.append((name, len(near.outcomes), near.found, *errors))
         matrices[name] = np.zeros((len(_LAMPS), _MISSED + 1), int)
         np.add.at(matrices[name], (truth[on_class], named[on_class]), 1)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamrect.arrays import Floats, Pixels
 from streamrect.evaluation.pipeline import Pipeline
+from streamrect.evaluation.table import Cell
 from streamrect.experiments.results import COUNT, TEXT, Result, Setup, Table
 from streamrect.experiments.saltire_setup import (
     FRONTAL,
@@ -51,7 +52,7 @@ def frontal(setup: Setup) -> Iterator[Result]:
         ),
     }
     test, files = _frontal_test(setup), _photographed(setup)
-    rows = []
+    rows: list[list[Cell]] = []
     for name, classifier in classifiers.items():
         model = setup.scratch / f"saltire-13-{len(rows)}.npz"
         SaltireModel(turn_of(FRONTAL)[None], [classifier], [mean_skin(FRONTAL)]).save(model)
@@ -129,7 +130,7 @@ def expressions(setup: Setup) -> Iterator[Result]:
         )
         expressive = _trained(setup, replace(plain, expressions=offsets), searched)
         classifiers[f"{name}, trained with"] = expressive
-    rows = []
+    scores = {}
     for name, mix in {"neutral": {}, **EXPRESSIONS}.items():
         scans = []
         for number, neutral in enumerate(heads(setup).testing, first):
@@ -137,12 +138,12 @@ def expressions(setup: Setup) -> Iterator[Result]:
             # A run draws the region from the face at rest.
             scans.append(replace(scan, points_cm=neutral.points_cm))
         tests = {count: pictures_of(scans, FRONTAL, lamps) for count, lamps in LAMPS.items()}
-        rows.append([name, *(accuracy(c, tests[len(c.lamps)]) for c in classifiers.values())])
-    rows.append(["all but neutral", *np.mean([row[1:] for row in rows[1:]], axis=0)])
+        scores[name] = [accuracy(c, tests[len(c.lamps)]) for c in classifiers.values()]
+    scores["all but neutral"] = np.mean([scores[name] for name in EXPRESSIONS], axis=0).tolist()
     yield Table(
         "Expressions: frontal, unseen heads",
         {"Expression": TEXT} | dict.fromkeys(classifiers, _ACCURACY),
-        rows,
+        [[name, *each] for name, each in scores.items()],
         "The 15 lamps are classified in two stages.",
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 from streamrect.arrays import Floats
 from streamrect.evaluation.pipeline import Pipeline
 from streamrect.evaluation.scoring import evaluate
+from streamrect.evaluation.table import Cell
 from streamrect.experiments.results import (
     COUNT,
     DEGREES,
@@ -65,11 +66,12 @@ def head_to_head(setup: Setup) -> Iterator[Result]:
     )
 
     pictures_by_lamp = read_labels(setup.dataset("yaleb")).where(*_YALE_LAMPS)
-    rows, figures = pictures_by_lamp.rows[:: 10 if setup.quick else 1], []
+    rows = pictures_by_lamp.rows[:: 10 if setup.quick else 1]
+    figures: list[Sequence[Cell]] = []
     for method in _METHODS:
         faces = evaluate(Pipeline([*setup.assignments, f"estimate.use={method}"]), light=rows).faces
         found = [face.light if (face := faces[row.file]) else None for row in rows]
-        figures.append([method, *_figures(found, np.array([row.lamp_deg for row in rows]))])
+        figures.append((method, *_figures(found, np.array([row.lamp_deg for row in rows]))))
     title = "Error of the lamp on Yale B: the axis, 25° to each side, 45° above and 35° below"
     yield Table(title, _COLUMNS, figures)
 

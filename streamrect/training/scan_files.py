@@ -60,7 +60,8 @@ def load_scan(path: Path) -> Scan:
     # A texture has more detail than a coarse mesh can carry in its vertices.
     vertices, tris = scan.vertices_cm, scan.tris
     while np.median(np.linalg.norm(np.diff(vertices[tris], axis=1), axis=2)) > _SPACING_CM:
-        both, tris = trimesh.remesh.subdivide(np.hstack([vertices, paint]), tris)[:2]
+        both = np.hstack([vertices, paint])
+        both, tris = trimesh.remesh.subdivide(both, tris)  # type: ignore[no-untyped-call]
         vertices, paint = both[:, :3], both[:, 3:]
     return replace(_as_scan(vertices, tris, colours()), points_cm=scan.points_cm)
 

@@ -73,9 +73,8 @@ def scan_of(
     skin += np.reshape(facial_hair, (-1, 1)) * (np.minimum(hair, skin) - skin)
     colours = skin + person.cover[:, None] * (person.paint - skin)
     gloss = person.gloss * (1 - 0.9 * np.maximum(person.cover, facial_hair))
-    single = (array.astype(np.float32) for array in (colours, gloss))
-    vertices = vertices.astype(np.float32)
-    return Scan(vertices, ict.opaque_tris, *single, vertices[_landmark_vertices(ict)])
+    shape, paint, shine = (array.astype(np.float32) for array in (vertices, colours, gloss))
+    return Scan(shape, ict.opaque_tris, paint, shine, shape[_landmark_vertices(ict)])
 
 
 def colours_at(texture: Floats, uv: Floats) -> Floats:

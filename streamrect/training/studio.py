@@ -1,7 +1,7 @@
 """Photographs one scan at one pose under many lamps, straight into a small picture.
 
-    to_output = ...  # any 2×3 map, worked out from `seen_points(scan, pose)`
-    sitting = Sitting(scan, pose, to_output, (64, 64))
+    to_output = to_region(seen_points(scan, pose))  # or any other 2×3 map
+    sitting = Sitting(scan, pose, to_output, size)
     pictures = [sitting.photograph(lamp, backdrop) for lamp in lamps]
 
 The light and the camera are those of `scene`, but the mesh is rasterized only once.

@@ -38,7 +38,8 @@ class SaltireModel:
 
     def save(self, path: Path) -> None:
         any_one = self.classifiers[0]
-        arrays = {"turns": self.turns, "lamps": any_one.lamps, "multiclass": any_one.multiclass}
+        arrays: dict[str, Any] = {"turns": self.turns, "lamps": any_one.lamps}
+        arrays["multiclass"] = any_one.multiclass
         for pose, (classifier, skin) in enumerate(zip(self.classifiers, self.skins, strict=True)):
             parts = {"first": classifier.first, "second": classifier.second, "skin": skin}
             arrays |= {

@@ -88,7 +88,7 @@ def training_set(
             points = scan.points_cm + share * (textured.points_cm - scan.points_cm)
             scan = replace(scan, vertices_cm=vertices, points_cm=points)
         if expressions and take % 2:
-            offsets = expressions[rng.integers(len(expressions))] * rng.uniform(0.5, 1)
+            offsets = expressions[int(rng.integers(len(expressions)))] * rng.uniform(0.5, 1)
             scan = replace(scan, vertices_cm=scan.vertices_cm + offsets)
         faces.append(face)
         regions += photograph(scan, pose, lamps, conditions, rng)
