@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from streamrect.arrays import Floats
 from streamrect.experiments.residual_setup import (
-    KERNEL_DEG,
+    KERNELS_DEG,
     LIT_ROOM,
     ONE_LAMP,
     Probe,
@@ -91,7 +91,7 @@ def curves(setup: Setup) -> Iterator[Result]:
     """Figure 2."""
     sparse, truth_deg = gallery(setup, _ALL_FOUR, ONE_LAMP), (-37, 12, 18, -8)
     z = _encoded(sparse, _example(setup, *truth_deg))
-    found, residuals = regression(sparse, z, KERNEL_DEG), reconstruct(z, sparse.faces)[0]
+    found, residuals = regression(sparse, z, KERNELS_DEG), reconstruct(z, sparse.faces)[0]
 
     figure = Figure((10, 3.3), layout="constrained")
     panels = figure.subplots(1, len(VARIABLES))
@@ -131,7 +131,7 @@ def _grids_table(title: str, setup: Setup, grids: Sequence[Grid], strength: floa
         faces = gallery(setup, grid, strength)
         tests = probes(setup, (90, 45, 45, 45) if all(steps) else (90, 0, 45, 0), strength)
         errors = _errors_deg(faces, tests, "regression")
-        once = [regression(faces, _encoded(faces, t), KERNEL_DEG).angles_deg for t in tests]
+        once = [regression(faces, _encoded(faces, t), KERNELS_DEG).angles_deg for t in tests]
         plain = np.abs(np.subtract(once, [test.angles_deg for test in tests])).mean(axis=0)
         varied = [index for index, step in enumerate(steps) if step]
         name = ", ".join(f"{VARIABLES[index]} {steps[index]}°" for index in varied)
@@ -145,7 +145,7 @@ def _errors_deg(faces: Gallery, tests: Sequence[Probe], search: Search) -> Float
     """(pictures, variables), with NaN where there is no estimate."""
     errors = np.full((len(tests), len(VARIABLES)), np.nan)
     for index, test in enumerate(tests):
-        found = estimate(faces, test.picture, test.three_px, search=search, kernel_deg=KERNEL_DEG)
+        found = estimate(faces, test.picture, test.three_px, search=search, kernels_deg=KERNELS_DEG)
         if found and (pose := found.pose) and (light := found.light):
             angles_deg = pose.yaw_deg, pose.pitch_deg, light.azimuth_deg, light.elevation_deg
             errors[index] = np.abs(angles_deg - test.angles_deg)

@@ -20,7 +20,7 @@ from streamrect.training.scans import Scan, invent_scans
 from streamrect.training.scene import FACE_WIDTH_CM, with_noise
 from streamrect.training.studio import Sitting, seen_points
 
-KERNEL_DEG = 12.0
+KERNELS_DEG = 12.0, 12.0
 """Narrower than the stage's, since these residuals are less noisy than a real picture's."""
 ONE_LAMP, LIT_ROOM = 0.95, 0.7
 """Strengths. The paper has one main lamp, and does not say how much other light."""

@@ -7,9 +7,11 @@ from msgspec import Meta
 from streamrect.face.residual.alignment import three_points
 from streamrect.face.residual.estimator import Estimate, Search, estimate
 from streamrect.face.residual.gallery import load_gallery
-from streamrect.face.residual.search import KERNEL_DEG
+from streamrect.face.residual.search import KERNELS_DEG
 from streamrect.frame import Light, Pose
 from streamrect.stages.estimate import EstimateOptions, EstimateStage, Observation
+
+_Width = Annotated[float, Meta(ge=1, le=90)]
 
 
 class ResidualOptions(EstimateOptions, frozen=True, kw_only=True):
@@ -17,8 +19,8 @@ class ResidualOptions(EstimateOptions, frozen=True, kw_only=True):
     """A gallery from `streamrect train residual`."""
     search: Search = "regression"
     """`regression` is the paper's Algorithm 1. `brute_force` gives the gallery's nearest angles."""
-    kernel_deg: Annotated[float, Meta(ge=5, le=90)] = KERNEL_DEG
-    """The width of the regression's weights. Narrow suits clean pictures, and wide noisy ones."""
+    kernels_deg: tuple[_Width, _Width] = KERNELS_DEG
+    """The widths of the regression's weights: for yaw, and for the other three angles."""
     warm_start: bool = True
     """Start the regression from the track's last estimate."""
 
@@ -41,9 +43,9 @@ class ResidualEstimate(EstimateStage[ResidualOptions]):
         if seen.fitted_pose is None:
             return None, None  # The points are not on a face, so there is nothing to align.
         three_px = three_points(seen.landmarks.scheme, seen.landmarks.points_px)
-        search, kernel_deg = self.options.search, self.options.kernel_deg
+        search, kernels_deg = self.options.search, self.options.kernels_deg
         found = estimate(
-            self._gallery, seen.picture, three_px, search=search, kernel_deg=kernel_deg, last=last
+            self._gallery, seen.picture, three_px, search=search, kernels_deg=kernels_deg, last=last
         )
         if found is None:
             return None, None

@@ -10,7 +10,13 @@ from streamrect.arrays import Floats
 from streamrect.face import rotation
 from streamrect.face.residual.alignment import tilt_deg
 from streamrect.face.residual.gallery import Gallery
-from streamrect.face.residual.search import KERNEL_DEG, brute_force, regression_twice
+from streamrect.face.residual.search import (
+    KERNELS_DEG,
+    Kernels,
+    Minimum,
+    brute_force,
+    regression_twice,
+)
 from streamrect.frame import Light, Pose
 from streamrect.picture import Picture
 
@@ -28,7 +34,7 @@ class Estimate:
     """None if the gallery has no poses."""
     light: Light | None
     """None if it has no lamps."""
-    angles_deg: Floats
+    minimum: Minimum
     """The same in the gallery's terms, for the next frame to start from."""
 
 
@@ -38,7 +44,7 @@ def estimate(
     three_px: Floats,
     *,
     search: Search = "regression",
-    kernel_deg: float = KERNEL_DEG,
+    kernels_deg: Kernels = KERNELS_DEG,
     last: Estimate | None = None,
 ) -> Estimate | None:
     """None if the picture is blank there, or like nothing in the gallery."""
@@ -49,7 +55,9 @@ def estimate(
     if search == "brute_force":
         found = brute_force(gallery, z)
     else:
-        found = regression_twice(gallery, z, kernel_deg, last.angles_deg if last else None)
+        found = regression_twice(
+            gallery, z, kernels_deg, last.minimum.next_start_deg if last else None
+        )
     explained = 1 - found.residual / float(z @ z)
     confidence = float(np.interp(explained, _EXPLAINED, (0, 1)))
     if confidence == 0:
@@ -63,4 +71,4 @@ def estimate(
     if not math.isnan(azimuth):
         toward = tilt @ rotation.direction(azimuth, elevation)
         light = Light(*rotation.direction_angles(toward), found.strength, confidence)
-    return Estimate(pose, light, found.angles_deg)
+    return Estimate(pose, light, found)

@@ -27,6 +27,10 @@ class Axis:
     which: Indices
     """For each condition, the index of its value."""
 
+    @property
+    def step_deg(self) -> float:
+        return float(self.values_deg[-1] - self.values_deg[0]) / max(len(self.values_deg) - 1, 1)
+
     def shares(self, value_deg: float) -> Floats:
         """Each condition's weight in a linear interpolation at that value."""
         indices = np.arange(len(self.values_deg))

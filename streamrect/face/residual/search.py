@@ -3,22 +3,26 @@
 Equation and step numbers are the paper's.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.polynomial.polynomial import polyder, polyroots, polyval, polyvander
+from numpy.polynomial.polynomial import polyval
 
 from streamrect.arrays import Floats, Indices
 from streamrect.face.residual.gallery import Axis, Gallery
 
 _NEIGHBOURS = 6
 """The k of step 1(b)."""
-KERNEL_DEG = 27.0
-"""The standard deviation of equation 4's kernel, so its λ is twice the square of this."""
+Kernels = tuple[float, float]
+"""The standard deviation of equation 4's kernel, for yaw and for the rest: λ = 2σ²."""
+KERNELS_DEG: Kernels = (27.0, 14.0)
+_NARROWEST_KERNEL = 0.6
+"""In the gallery's steps, so that the curve reaches past halfway to the next value."""
 _RIDGE = 0.001
 """Of the mean distance to a face. It keeps C invertible where two faces are alike."""
 _HOLD = 1.15
-"""A track starts from its last estimate while the residual there is this near to the least."""
+"""On a track, a residual up to this many times the least counts as just as low."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,13 @@ class Minimum:
     """That of the gallery's lamps, mixed by the weights of that reconstruction."""
     curves: tuple[Curve, ...] = ()
 
+    @property
+    def next_start_deg(self) -> Floats:
+        """The estimate, held back halfway. Undamped, it swings to and fro on a still picture."""
+        starts_deg = [curve.start_deg for curve in self.curves] or self.angles_deg
+        halfway_deg: Floats = (self.angles_deg + starts_deg) / 2
+        return halfway_deg
+
 
 def reconstruct(z: Floats, faces: Floats) -> tuple[Floats, Floats]:
     """Equation 1 for each condition of (conditions, people, scores): R, and the weights W."""
@@ -70,9 +81,9 @@ def brute_force(gallery: Gallery, z: Floats) -> Minimum:
 
 
 def regression(
-    gallery: Gallery, z: Floats, kernel_deg: float = KERNEL_DEG, last_deg: Floats | None = None
+    gallery: Gallery, z: Floats, kernels_deg: Kernels = KERNELS_DEG, last_deg: Floats | None = None
 ) -> Minimum:
-    """Algorithm 1. `last_deg` is the estimate in the frame before, if there was one."""
+    """Algorithm 1. On a track, `last_deg` is the `next_start_deg` of the frame before."""
     # 1. Residuals of the nearest neighbours along each variable.
     sampled = neighbours(gallery, z)
     residuals = np.full(len(gallery.faces), np.inf)
@@ -83,6 +94,7 @@ def regression(
     for index, axis in enumerate(gallery.axes):
         boundary = lower_boundary(axis, residuals)
         start_deg = _start(axis, boundary, np.nan if last_deg is None else last_deg[index])
+        kernel_deg = max(kernels_deg[index > 0], _NARROWEST_KERNEL * axis.step_deg)
         curves.append(fit_curve(axis.values_deg, boundary, start_deg, kernel_deg))
 
     # 3. The bounded minimum of each curve.
@@ -93,17 +105,17 @@ def regression(
 
 
 def regression_twice(
-    gallery: Gallery, z: Floats, kernel_deg: float = KERNEL_DEG, last_deg: Floats | None = None
+    gallery: Gallery, z: Floats, kernels_deg: Kernels = KERNELS_DEG, last_deg: Floats | None = None
 ) -> Minimum:
     """Algorithm 1, and then again for the lamp alone, at the pose that it found.
 
     This is not in the paper. Between a sparse gallery's poses, the first pass takes some of the
     head's turn for a turn of the lamp.
     """
-    first = regression(gallery, z, kernel_deg, last_deg)
+    first = regression(gallery, z, kernels_deg, last_deg)
     if (posed := gallery.at_pose(*first.angles_deg[:2])) is None:
         return first
-    second = regression(posed, z, kernel_deg, last_deg)
+    second = regression(posed, z, kernels_deg, last_deg)
     return replace(second, curves=first.curves[:2] + second.curves[2:])
 
 
@@ -123,7 +135,9 @@ def neighbours(gallery: Gallery, z: Floats) -> Indices:
 
 
 def lower_boundary(axis: Axis, residuals: Floats) -> Floats:
-    return np.array([residuals[members].min() for members in axis.members])
+    boundary = np.full(len(axis.values_deg), np.inf)
+    np.minimum.at(boundary, axis.which, residuals)
+    return boundary
 
 
 def fit_curve(values_deg: Floats, y: Floats, start_deg: float, kernel_deg: float) -> Curve:
@@ -132,7 +146,7 @@ def fit_curve(values_deg: Floats, y: Floats, start_deg: float, kernel_deg: float
         return Curve(values_deg, y, start_deg, kernel_deg, y)
     x = (values_deg - start_deg) / kernel_deg
     root_w = np.exp(-(x**2) / 4)
-    powers = polyvander(x, min(3, len(x) - 1))
+    powers = np.vander(x, min(4, len(x)), increasing=True)
     beta = np.linalg.lstsq(powers * root_w[:, None], y * root_w)[0]
     return Curve(values_deg, y, start_deg, kernel_deg, beta)
 
@@ -144,21 +158,27 @@ def bounded_minimum(curve: Curve) -> float:
     """
     if len(curve.values_deg) == 1:
         return curve.start_deg
-    low = max(curve.values_deg[0], curve.start_deg - curve.kernel_deg)
-    high = min(curve.values_deg[-1], curve.start_deg + curve.kernel_deg)
-    level = curve.start_deg + curve.kernel_deg * polyroots(polyder(curve.coefficients)).real
-    candidates = np.clip([curve.start_deg, low, high, *level], low, high)
+    start, width = curve.start_deg, curve.kernel_deg
+    low, high = max(curve.values_deg[0], start - width), min(curve.values_deg[-1], start + width)
+    _, b1, b2, b3 = [*curve.coefficients.tolist(), 0, 0][:4]
+    # The root of g' at which g curves up, in a form that holds for a parabola too.
+    divisor = b2 + math.sqrt(max(b2 * b2 - 3 * b1 * b3, 0))
+    level = start - width * b1 / divisor if divisor else start
+    candidates = np.array([start, low, high, min(max(level, low), high)])
     return float(candidates[curve(candidates).argmin()])
 
 
 def _start(axis: Axis, boundary: Floats, last_deg: float) -> float:
-    """Where the residual is least, unless it is nearly as low at the last estimate.
+    """Where the residual is least; or, on a track, the nearest place where it is nearly so.
 
-    The kernel then glides with the head, rather than hopping from one value to the next.
+    The kernel is then centred between the gallery's values, where the head is, and the track does
+    not hop to a far minimum that is only a little lower.
     """
-    in_range = axis.values_deg[0] <= last_deg <= axis.values_deg[-1]
-    held = in_range and np.interp(last_deg, axis.values_deg, boundary) <= _HOLD * boundary.min()
-    return float(last_deg if held else axis.values_deg[boundary.argmin()])
+    if math.isnan(last_deg):
+        return float(axis.values_deg[boundary.argmin()])
+    low_deg = axis.values_deg[boundary <= _HOLD * boundary.min() + 1e-9]
+    nearest_deg, reach_deg = low_deg[np.abs(low_deg - last_deg).argmin()], axis.step_deg / 2
+    return float(min(max(last_deg, nearest_deg - reach_deg), nearest_deg + reach_deg))
 
 
 def _strength(gallery: Gallery, condition: np.integer, weights: Floats) -> float:
