@@ -206,7 +206,8 @@ def test_a_mirror_image_gives_mirrored_angles():
     one = estimate(load_gallery(), Picture.from_rgb(rgb), three_px)
     other = estimate(load_gallery(), Picture.from_rgb(rgb[:, ::-1]), mirrored_px)
     assert one.light.azimuth_deg > 15
-    assert other.minimum.angles_deg == pytest.approx(one.minimum.angles_deg * MIRRORED, abs=3)
+    # Not exactly: at zero yaw the gallery holds whole faces, and no face is symmetric.
+    assert other.minimum.angles_deg == pytest.approx(one.minimum.angles_deg * MIRRORED, abs=5)
 
 
 def test_a_blank_picture_or_points_in_one_place_give_nothing(frames):

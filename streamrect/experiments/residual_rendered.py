@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamrect.arrays import Floats
+from streamrect.evaluation.table import Cell
 from streamrect.experiments.residual_setup import (
     KERNELS_DEG,
     LIT_ROOM,
@@ -46,7 +47,7 @@ def yaw_alone(setup: Setup) -> Iterator[Result]:
     tests = probes(setup, (90, 0, 0, 0), ONE_LAMP)
     trials: list[tuple[Search, int]] = [("brute_force", 2)]
     trials += [("regression", step_deg) for step_deg in (2, 10, 20)]
-    rows = []
+    rows: list[list[Cell]] = []
     for search, step_deg in trials:
         faces = gallery(setup, Grid(step_deg, None, None, None), ONE_LAMP)
         errors = _errors_deg(faces, tests, search)
@@ -75,7 +76,7 @@ def surface(setup: Setup) -> Iterator[Result]:
 
     figure = Figure((9, 3.8), layout="constrained")
     labels = {"xlabel": "Yaw, degrees", "ylabel": "Azimuth, degrees"}
-    solid = figure.add_subplot(121, projection="3d", zlabel="Residual", **labels)
+    solid = figure.add_subplot(121, projection="3d", **labels)
     solid.plot_surface(*np.meshgrid(yaws, azimuths), heights, cmap="viridis")
     flat = figure.add_subplot(122, **labels)
     figure.colorbar(flat.contourf(yaws, azimuths, heights, 14), label="Residual")
@@ -106,13 +107,14 @@ def curves(setup: Setup) -> Iterator[Result]:
     panels[0].set_ylabel("Residual")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     yield Plot("residual-curves", figure)
-    rows = [["Truth", *truth_deg], ["Minimum", *found.angles_deg]]
+    rows: list[list[Cell]] = [["Truth", *truth_deg], ["Minimum", *found.angles_deg]]
     yield Table("The fitted curves", {"": TEXT} | dict.fromkeys(VARIABLES, DEGREES), rows)
 
 
 def speed(setup: Setup) -> Iterator[Result]:
     """From a picture and its three points to the pose and the lamp."""
-    shipped, tests, rows = load_gallery(), probes(setup, (90, 45, 45, 45), ONE_LAMP), []
+    shipped, tests = load_gallery(), probes(setup, (90, 45, 45, 45), ONE_LAMP)
+    rows: list[list[Cell]] = []
     for search, name in _SEARCHES.items():
         times_ms = []
         for probe in tests[: 10 if search == "brute_force" else None]:
@@ -125,7 +127,7 @@ def speed(setup: Setup) -> Iterator[Result]:
 
 
 def _grids_table(title: str, setup: Setup, grids: Sequence[Grid], strength: float) -> Table:
-    rows = []
+    rows: list[list[Cell]] = []
     for grid in grids:
         steps = astuple(grid)
         faces = gallery(setup, grid, strength)

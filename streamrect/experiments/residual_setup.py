@@ -58,7 +58,8 @@ def probes(setup: Setup, limits_deg: tuple[float, ...], strength: float) -> list
     rng = np.random.default_rng(setup.seed)
     found: list[Probe] = []
     for scan in heads(setup)[1] * 4:
-        pose = Pose(*rng.uniform(-1, 1, 2) * limits_deg[:2], roll_deg=0)
+        yaw_deg, pitch_deg = rng.uniform(-1, 1, 2) * limits_deg[:2]
+        pose = Pose(yaw_deg, pitch_deg, 0)
         lamps_deg = rng.uniform(-1, 1, (3 if any(limits_deg[2:]) else 1, 2)) * limits_deg[2:]
         found += take(scan, pose, [Light(a, e, strength) for a, e in lamps_deg], rng)
     return found

@@ -43,7 +43,8 @@ class Template:
     def places_px(self) -> Floats:
         """Where the three points go."""
         places = np.array([(-_EYES_APART / 2, -0.4), (_EYES_APART / 2, -0.4), (0, 0.6)])
-        return places * self.mouth_below_px + SIDE_PX / 2
+        places_px: Floats = places * self.mouth_below_px + SIDE_PX / 2
+        return places_px
 
     def to_output(self, three_px: Floats) -> Floats:
         """The 2×3 affine map that takes the three points to their places.
@@ -68,15 +69,15 @@ class Template:
         Detail and shading are scaled apart, and detail by its surroundings, so that neither a
         bright wall nor black hair can outweigh the face.
         """
-        gray = cv2.GaussianBlur(cv2.LUT(aligned, self._tones), (3, 3), 0)
+        gray: Floats = cv2.GaussianBlur(cv2.LUT(aligned, self._tones), (3, 3), 0)
         gray -= np.vdot(gray, _WINDOW)
         shading = cv2.GaussianBlur(gray, (0, 0), _SHADING_PX)
-        detail = gray - shading
+        detail: Floats = gray - shading
         contrast = cv2.GaussianBlur(detail * detail, (0, 0), _SHADING_PX)
         detail /= np.sqrt(contrast + 0.03 * np.vdot(contrast, _WINDOW) + _TINY)
         both = detail + 0.5 * shading / np.sqrt(np.vdot(shading * shading, _WINDOW) + _TINY)
         vector: Floats = (both * np.sqrt(_WINDOW)).ravel()
-        return vector / (np.linalg.norm(vector) + _TINY)
+        return vector / (float(np.linalg.norm(vector)) + _TINY)
 
     @cached_property
     def _tones(self) -> Floats:

@@ -15,7 +15,7 @@ from streamrect.face.residual.gallery import Axis, Gallery
 _NEIGHBOURS = 6
 """The k of step 1(b)."""
 Kernels = tuple[float, float]
-"""The standard deviation of equation 4's kernel, for yaw and for the rest: λ = 2σ²."""
+"""Equation 4's standard deviation, for yaw and for the rest. λ is 2 × its square."""
 KERNELS_DEG: Kernels = (27.0, 14.0)
 _NARROWEST_KERNEL = 0.6
 """In the gallery's steps, so that the curve reaches past halfway to the next value."""

@@ -47,7 +47,7 @@ def spoilt(aligned: Pixels, template: Template, rng: np.random.Generator) -> Pix
     picture = cv2.warpAffine(aligned, slip, SIZE, borderMode=cv2.BORDER_REPLICATE)
     picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.2, 1.2))
     picture = with_noise(picture, rng, rng.uniform(0, 3))
-    for side in np.flatnonzero(rng.random(4) < 0.05):
+    for side in np.flatnonzero(rng.random(4) < 0.05).tolist():
         np.rot90(picture, side)[: rng.integers(14)] = 0
     return picture
 
