@@ -158,6 +158,16 @@ def test_a_class_that_flickers_is_steadied():
     assert named[-1] == right
 
 
+def test_smoothing_keeps_the_direction_of_a_lamp_that_hardly_shades(data, tmp_path):
+    clip = data / "clips/files/changeLighting.wmv"  # flat at first, and then lit from the left
+    records = run_records([clip], tmp_path, "--set=estimate.use=saltire", "--duration=1")
+    faces = [face for record in records for face in record["faces"]][:4]
+    assert max(face["raw_light"]["strength"] for face in faces) < 0.2
+    for face in faces:
+        both = ((face[k]["azimuth_deg"], face[k]["elevation_deg"]) for k in ("light", "raw_light"))
+        assert apart_deg(*both) < 15
+
+
 def test_a_wrong_model_file_is_refused_before_the_run(tmp_path):
     with pytest.raises(UsageError, match="holds head version 1; expected saltire"):
         SaltireOptions(model=str(SHIPPED / "head.npz"))

@@ -9,6 +9,8 @@ from streamrect.face.tone import GAMMA
 
 _LEAST_SPREAD = 0.003
 """Shading that hardly varies over the face cannot be told from flat light."""
+_LEAST_STRENGTH = 0.1
+"""Smoothing scales a direction by its strength, so at 0 the classifier's answer would be lost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,4 +30,4 @@ class Skin:
         varying = self.weights * (shading - mean_shading)
         lamp = max(float(varying @ levels / (varying @ shading + _LEAST_SPREAD)), 0)
         ambient = max(float(self.weights @ levels) - lamp * mean_shading, 1e-9)
-        return lamp / (lamp + ambient)
+        return max(lamp / (lamp + ambient), _LEAST_STRENGTH)
