@@ -39,9 +39,10 @@ from streamrect.recognition.eigenface import Eigenface
 from streamrect.stages.still import fetch_weights, largest_face
 from streamrect.training.aam.heads import render_heads, sitting_of
 from streamrect.training.aam.learn import learn
-from streamrect.training.aam.photos import list_london, photograph_people, read_picture
+from streamrect.training.aam.photos import list_london, photograph_people
 from streamrect.training.aam.samples import Subject
 from streamrect.training.ict import load_ict
+from streamrect.training.photos import read_picture
 from streamrect.training.scans import invent_scan, invent_scans
 from streamrect.training.scene import cluttered_backdrop, with_noise
 from streamrect.training.skins import SkinModel

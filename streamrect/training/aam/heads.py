@@ -11,7 +11,8 @@ from streamrect.face.aam.patch import Patch
 from streamrect.face.aam.shape import from_mesh
 from streamrect.frame import Light, Pose
 from streamrect.picture import Picture
-from streamrect.training.aam.samples import FaceFinder, Sample, Subject, shape_free_frame
+from streamrect.training.aam.samples import Sample, Subject, shape_free_frame
+from streamrect.training.photos import FaceFinder
 from streamrect.training.scans import Scan
 from streamrect.training.scene import with_noise
 from streamrect.training.studio import Sitting, seen_points

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-
 from streamrect.errors import UsageError
 from streamrect.face.aam.classes import FRONTAL, LIGHTS, nearest_class
 from streamrect.face.aam.patch import Patch
@@ -15,9 +13,9 @@ from streamrect.face.aam.shape import from_mesh
 from streamrect.face.rotation import direction
 from streamrect.frame import Light, Pose
 from streamrect.labels import read_labels
-from streamrect.picture import Picture
-from streamrect.training.aam.samples import FaceFinder, Sample, Subject, require, shape_free_frame
+from streamrect.training.aam.samples import Sample, Subject, require, shape_free_frame
 from streamrect.training.head import Progress
+from streamrect.training.photos import FaceFinder, read_picture
 
 _LONDON_YAWS_DEG = {
     "front": 0,
@@ -79,13 +77,6 @@ def photograph_people(people: People, find: FaceFinder, progress: Progress) -> l
     subjects = [subject for name, photos in each if (subject := _subject(name, photos, find))]
     require(len(subjects), "people with a frontal, evenly lit picture of the whole face")
     return subjects
-
-
-def read_picture(file: Path) -> Picture:
-    rgb = cv2.imread(str(file), cv2.IMREAD_COLOR_RGB)
-    if rgb is None:
-        raise UsageError(f"{file}: not a picture")
-    return Picture.from_rgb(rgb)
 
 
 def _subject(name: str, photos: Sequence[Photo], find: FaceFinder) -> Subject | None:

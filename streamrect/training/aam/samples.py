@@ -1,6 +1,6 @@
 """What the trainer learns from: faces in the shape-free frame, each under its class."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -15,11 +15,6 @@ from streamrect.face.aam.warp import Warp
 from streamrect.face.head import load_head
 from streamrect.face.landmarks import SCHEME
 from streamrect.face.scheme import Y_UP
-from streamrect.frame import Face
-from streamrect.picture import Picture
-
-FaceFinder = Callable[[Picture], Face | None]
-"""Gives a face as the stages before `frontalize` do, so that training sees what a run sees."""
 
 FEWEST_SUBJECTS = 8
 

@@ -1,6 +1,6 @@
 """A gallery from labelled pictures."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 
 import numpy as np
@@ -10,10 +10,8 @@ from streamrect.errors import UsageError
 from streamrect.face import rotation
 from streamrect.face.residual.alignment import Template, three_points, tilt_deg
 from streamrect.face.residual.gallery import MIRRORED, Gallery
-from streamrect.frame import Face
 from streamrect.labels import Labels, Row
-from streamrect.picture import Picture
-from streamrect.training.aam.photos import read_picture
+from streamrect.training.photos import FaceFinder, read_picture
 from streamrect.training.residual.album import STRAYS, Album, compress, spoilt
 from streamrect.training.residual.rendered import Grid
 
@@ -45,7 +43,7 @@ def usable_rows(labels: Labels) -> list[Row]:
     return rows
 
 
-def align_photos(rows: Iterable[Row], find: Callable[[Picture], Face | None]) -> list[Photo]:
+def align_photos(rows: Iterable[Row], find: FaceFinder) -> list[Photo]:
     """Of the pictures that show a face."""
     photos = []
     for row in rows:

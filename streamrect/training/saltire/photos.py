@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from streamrect.face.rotation import direction
 from streamrect.face.saltire.lamps import LAMPS, MIRROR, nearest_class
 from streamrect.face.saltire.model import MOST_APART_DEG
 from streamrect.face.saltire.region import cut_region, face_points, match_pose
-from streamrect.frame import Face
 from streamrect.labels import LAMP, Labels, Row
-from streamrect.picture import Picture
-from streamrect.training.aam.photos import read_picture
+from streamrect.training.photos import FaceFinder, read_picture
 from streamrect.training.saltire.pictures import Examples, turn_of
 from streamrect.training.saltire.trainer import Recipe
 
@@ -34,7 +32,7 @@ def rows_with_lamps(labels: Labels) -> Sequence[Row]:
 
 
 def photo_examples(
-    rows: Iterable[Row], recipe: Recipe, find: Callable[[Picture], Face | None]
+    rows: Iterable[Row], recipe: Recipe, find: FaceFinder
 ) -> tuple[dict[int, Examples], int]:
     """By the number of the pose that the fit gives each, and how many pictures that took."""
     lamps, turns = LAMPS[recipe.lamps], np.array([turn_of(pose) for pose in recipe.poses])
