@@ -114,6 +114,7 @@ def test_the_command_trains_on_invented_heads_and_a_scan(data, tmp_path, strange
     heads = "--ict", data / "heads/ict", "--heads=16", "--scans", data / "heads/scan"
     done = train(*heads, "--lamps=13", "--takes=34", "--studio", "--expressions", "--out", out)
     assert "of 17 heads" in done.output
+    assert out.stat().st_mode & 0o077 == 0
     lamps = [rotation.direction_angles(toward) for toward in LAMPS[13]]
     found = [named(load_saltire(str(out)), scan, lamps) for scan in strangers[:3]]
     assert np.mean(np.equal(found, range(13))) > 0.6

@@ -1,12 +1,11 @@
 """`streamrect train residual`."""
 
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from streamrect.cli.training import check_training
+from streamrect.cli.training import Ict, Overwrite, Scans, Seed, check_training
 from streamrect.errors import UsageError
 
 if TYPE_CHECKING:
@@ -19,12 +18,8 @@ _MOST_PICTURES = 250_000
 
 def residual(
     out: Annotated[Path, Option(metavar="FILE", help="Receives the gallery.")],
-    ict: Annotated[
-        Path | None, Option(metavar="PATH", help="ICT-FaceKit's FaceXModel folder, or ict.npz.")
-    ] = None,
-    scans: Annotated[
-        Path | None, Option(metavar="PATH", help="Your own head scan, or a folder of them.")
-    ] = None,
+    ict: Ict = None,
+    scans: Scans = None,
     pictures: Annotated[
         Path | None,
         Option(metavar="DIR", help="Your own pictures, with poses or lamps in labels.csv."),
@@ -37,8 +32,8 @@ def residual(
     light_step: Annotated[
         float, Option(min=1, max=45, metavar="DEG", help="For azimuth and elevation.")
     ] = 22.5,
-    seed: Annotated[int, Option(min=0)] = 0,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Compute a gallery for estimate.use=residual."""
     if not (ict or scans or pictures):
@@ -59,7 +54,8 @@ def residual(
     # Real people can be made out from their scores.
     gallery.save(out, private=bool(scans or pictures))
     conditions, people, _ = gallery.with_mirrors().faces.shape
-    print(f"{out}: {conditions:,} conditions of pose and light, with {people} pictures each")
+    each = f"{people} picture{'s' * (people > 1)} each"
+    print(f"{out}: {conditions:,} conditions of pose and light, with {each}")
 
 
 def _rendered(
@@ -68,22 +64,19 @@ def _rendered(
     from rich.progress import track
 
     from streamrect.stages.still import fetch_weights
-    from streamrect.training.ict import load_ict
     from streamrect.training.residual.rendered import Setting, gallery_of
-    from streamrect.training.scan_files import list_scans, load_scan
-    from streamrect.training.scans import invent_scans
+    from streamrect.training.sitters import Sitters
 
-    files = list_scans(scans) if scans else []
-    people = len(files) + (heads if ict else 0)
+    sitters = Sitters(scans, ict, heads, seed)
+    people = len(sitters)
     if (count := people * len(grid.poses_deg) * len(grid.lamps_deg)) > _MOST_PICTURES:
         raise UsageError(
             f"that is {count:,} pictures, and the limit is {_MOST_PICTURES:,}; "
             "use fewer heads or larger steps"
         )
-    if files:
+    if sitters.files:
         fetch_weights()
-    meshes = chain(map(load_scan, files), invent_scans(load_ict(ict), heads, seed) if ict else ())
-    return gallery_of(track(meshes, "Heads", people), people, grid, Setting(), seed)
+    return gallery_of(track(sitters.scans(), "Heads", people), people, grid, Setting(), seed)
 
 
 def _photographed(folder: Path, people: int, grid: "Grid", seed: int) -> "Gallery":

@@ -1,24 +1,19 @@
 """`streamrect train saltire`."""
 
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
-from streamrect.cli.training import check_training
+from streamrect.cli.training import Ict, Overwrite, Scans, Seed, check_training
 from streamrect.errors import UsageError
 
 
 def saltire(
     out: Annotated[Path, Option(metavar="FILE", help="Receives the model.")],
-    ict: Annotated[
-        Path | None, Option(metavar="PATH", help="ICT-FaceKit's FaceXModel folder, or ict.npz.")
-    ] = None,
+    ict: Ict = None,
     heads: Annotated[int, Option(min=1, max=2000, help="Heads to invent from --ict.")] = 256,
-    scans: Annotated[
-        Path | None, Option(metavar="PATH", help="Your own head scan, or a folder of them.")
-    ] = None,
+    scans: Scans = None,
     pictures: Annotated[
         Path | None, Option(metavar="DIR", help="Your own pictures, with lamps in labels.csv.")
     ] = None,
@@ -39,8 +34,8 @@ def saltire(
     studio: Annotated[
         bool, Option("--studio", help="Like --frontal, for one sRGB camera and a strong lamp.")
     ] = False,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Compute the lamp classifiers for estimate.use=saltire."""
     if not (ict or scans or pictures):
@@ -55,19 +50,16 @@ def saltire(
 
     from streamrect.labels import read_labels
     from streamrect.stages.still import fetch_weights, largest_face
-    from streamrect.training.ict import load_ict
     from streamrect.training.saltire.clustering import cluster_faces
     from streamrect.training.saltire.expressions import expression_offsets
     from streamrect.training.saltire.photos import photo_examples, rows_with_lamps
     from streamrect.training.saltire.pictures import FINE_STUDIO, Conditions
     from streamrect.training.saltire.resampling import resample
     from streamrect.training.saltire.trainer import POSES, Recipe, train_saltire
-    from streamrect.training.scan_files import list_scans, load_scan
-    from streamrect.training.scans import invent_scans
+    from streamrect.training.sitters import Sitters
 
     rows = rows_with_lamps(read_labels(pictures)) if pictures else []
-    files = list_scans(scans) if scans else []
-    shapes = load_ict(ict) if ict else None
+    sitters = Sitters(scans, ict, heads, seed)
     recipe = Recipe(
         lamps=int(lamps),
         stages=stages or (2 if lamps == "15" else 1),
@@ -75,10 +67,10 @@ def saltire(
         takes=takes,
         poses=POSES[:1] if frontal or studio else POSES,
         conditions=FINE_STUDIO if studio else Conditions(),
-        expressions=expression_offsets(shapes) if shapes and expressions else (),
+        expressions=expression_offsets(sitters.ict) if sitters.ict and expressions else (),
         seed=seed,
     )
-    if rows or files:
+    if rows or sitters.files:
         fetch_weights()
 
     examples, clusters = None, []
@@ -87,10 +79,9 @@ def saltire(
         print(f"{used} of {len(rows)} pictures show a face at a pose and under a lamp of the model")
         if not used:
             raise UsageError(f"{pictures}: no picture can be used; see docs/saltire.md")
-    if count := len(files) + (heads if shapes else 0):
-        meshes = chain(map(load_scan, files), invent_scans(shapes, heads, seed) if shapes else ())
-        faces = [resample(mesh) for mesh in track(meshes, "Heads", count)]
+    if count := len(sitters):
+        faces = [resample(mesh) for mesh in track(sitters.scans(), "Heads", count)]
         clusters = cluster_faces(faces, seed).clusters
     model = train_saltire(clusters, recipe, track, examples)
-    model.save(out)
+    model.save(out, private=bool(scans or pictures))
     print(f"{out}: {len(model.turns)} poses, {len(clusters)} representative faces of {count} heads")

@@ -1,10 +1,22 @@
-"""What every `streamrect train` command checks before it starts."""
+"""What the `streamrect train` commands share: options, and the checks before they start."""
 
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Annotated
+
+from typer import Option
 
 from streamrect.errors import UsageError
+
+Ict = Annotated[
+    Path | None, Option(metavar="PATH", help="ICT-FaceKit's FaceXModel folder, or ict.npz.")
+]
+Scans = Annotated[
+    Path | None, Option(metavar="PATH", help="Your own head scan, or a folder of them.")
+]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace FILE.")]
 
 _LIBRARIES = ("numba", "scipy", "sklearn", "trimesh")
 

@@ -79,12 +79,12 @@ class AamModel:
     def fine(self) -> Floats:
         return self.fine_levels / np.float32(128)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, *, private: bool = False) -> None:
         arrays = _arrays("canvas/", self.canvas) | {"fine_levels": self.fine_levels}
         arrays |= {"reference": self.warp.reference, "triangles": self.warp.triangles}
         for view_class, appearance in self.classes.items():
             arrays |= _arrays(f"{view_class}/", appearance)
-        save_arrays(path, _KIND, _VERSION, arrays)
+        save_arrays(path, _KIND, _VERSION, arrays, private=private)
 
 
 def regress(weights: Floats, regression: Floats) -> Floats:

@@ -36,7 +36,7 @@ class SaltireModel:
     classifiers: list[Classifier]
     skins: list[Skin]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, *, private: bool = False) -> None:
         any_one = self.classifiers[0]
         arrays: dict[str, Any] = {"turns": self.turns, "lamps": any_one.lamps}
         arrays["multiclass"] = any_one.multiclass
@@ -48,7 +48,7 @@ class SaltireModel:
                 if part
                 for field in fields(part)
             }
-        save_arrays(path, _KIND, _VERSION, arrays)
+        save_arrays(path, _KIND, _VERSION, arrays, private=private)
 
 
 def estimate_light(
