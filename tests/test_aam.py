@@ -33,8 +33,9 @@ from streamrect.stages.still import fetch_weights, largest_face
 from streamrect.storage import save_arrays
 from streamrect.training.aam.heads import sitting_of
 from streamrect.training.aam.learn import principal_components, regression
-from streamrect.training.aam.photos import list_london, read_picture
+from streamrect.training.aam.photos import list_london
 from streamrect.training.ict import load_ict
+from streamrect.training.photos import read_picture
 from streamrect.training.scans import invent_scans
 
 FACE = np.s_[42:98, 32:80]
@@ -176,8 +177,13 @@ def test_the_estimate_chooses_the_class_that_evens_out_a_side_lamp(scans, azimut
     assert lopsided(synthesized(misled)[0].faces[0].shot.frontal) > 2 * lopsided(shot.frontal)
 
 
-def test_a_mole_keeps_its_cheek_and_is_beyond_the_modes(scans):
-    plain = photograph(scans[0], Pose(0, 0, 0))
+@pytest.mark.parametrize(
+    ("lamp", "least_levels"),
+    [(LIGHTS["even"], 45), (Light(60, 10, 0.85), 25), (Light(-60, 10, 0.85), 12)],
+    ids=["even", "lit", "shaded"],
+)
+def test_a_mole_keeps_its_cheek_and_is_beyond_the_modes(scans, lamp, least_levels):
+    plain = photograph(scans[0], Pose(0, 0, 0), lamp)
     marked = cv2.circle(plain.copy(), (124, 98), 2, (15, 10, 8), -1)
 
     def darkening(**options):
@@ -185,7 +191,7 @@ def test_a_mole_keeps_its_cheek_and_is_beyond_the_modes(scans):
         return change[58:85, 25:50].max(), change[58:85, 62:87].max()
 
     left, right = darkening()
-    assert right > max(15, 2 * left)
+    assert right > max(least_levels, 2 * left)
     assert max(darkening(detail=False)) < right / 2
 
 
@@ -199,8 +205,9 @@ def test_the_final_shot_joins_the_two_sides(scans):
     assert fused[:, :56].mean() == pytest.approx(fused[:, 56:].mean(), rel=0.05)
 
 
-def test_what_the_picture_cuts_off_is_filled_in_and_masked(scans):
-    rgb = photograph(scans[0], Pose(0, 0, 0))
+@pytest.mark.parametrize("light", ["even", "left", "right"])
+def test_what_the_picture_cuts_off_is_filled_in_and_masked(scans, light):
+    rgb = photograph(scans[0], Pose(0, 0, 0), LIGHTS[light])
     whole, cut = shot_of(rgb), shot_of(rgb[:, 70:].copy())
     gone = (cut.aligned.max(axis=2) == 0) & (whole.mask > 250)
     assert gone.sum() > 100
@@ -282,6 +289,7 @@ def test_a_model_trained_on_own_pictures_and_heads_runs(data, tmp_path):
     done = command(*train, "--ict", data / "heads/ict", "--heads=1")
     assert "picture: Zoë 001\n" in done.stdout
     assert "42 classes, from 8 people" in done.stdout
+    assert out.stat().st_mode & 0o077 == 0
     assert len(load_aam(str(out)).canvas.steps) == 4
     own, shipped = shot_of(portrait(), model=str(out)), shot_of(portrait())
     assert 1 < difference(own.frontal, shipped.frontal) < 15
