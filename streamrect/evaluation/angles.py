@@ -96,7 +96,7 @@ def _labelled(
 ) -> dict[str, str]:
     """The columns that have labels, and those that need every angle of a row."""
     known = ~np.isnan(labels)
-    some = [names[index] for index in np.flatnonzero(known.any(axis=0))]
+    some = [names[index] for index in np.flatnonzero(known.any(axis=0)).tolist()]
     return dict.fromkeys([*some, *(of_all if known.all(axis=1).any() else ())], DEGREES)
 
 
