@@ -182,7 +182,7 @@ def test_a_cell_cannot_break_its_table():
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_every_listed_experiment_exists(name):
-    assert callable(resolve_name(f"streamrect.experiments.{EXPERIMENTS[name][0]}"))
+    assert callable(resolve_name(f"streamrect.experiments.{EXPERIMENTS[name].function}"))
 
 
 def test_an_experiment_keeps_its_results_when_the_next_one_fails(tmp_path):
@@ -198,7 +198,8 @@ def test_an_experiment_keeps_its_results_when_the_next_one_fails(tmp_path):
     script = (
         "from streamrect import cli, experiments\n"
         "experiments.__path__.append('.')\n"
-        "experiments.EXPERIMENTS.update({f'toy-{n}': (f'toy:{n}', '') for n in ('good', 'bad')})\n"
+        "for n in ('good', 'bad'):\n"
+        "    experiments.EXPERIMENTS[f'toy-{n}'] = experiments.Experiment(f'toy:{n}', '')\n"
         "cli.main()"
     )
     command = [sys.executable, "-c", script, "evaluate", ".", "--experiment=toy-*", "--seed=7"]

@@ -109,4 +109,5 @@ def test_table_2_runs_on_a_small_sample(data, tmp_path):
     (table,) = pose_and_light(Setup(data, tmp_path, quick=True))
     rows = table.records()
     assert [row["Angle"] for row in rows[-4:]] == ["yaw", "pitch", "azimuth", "elevation"]
+    assert rows[0]["Steps"] == "yaw 30°, azimuth 30°"  # what was rendered, and not the paper's
     assert all(row["Found"] > 0.9 and row["Error"] < 15 for row in rows)

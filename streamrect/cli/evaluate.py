@@ -76,8 +76,8 @@ def evaluate(
     """Score pose, light and recognition on labelled pictures, or run the papers' experiments."""
     if listing:
         width = max(map(len, EXPERIMENTS), default=0)
-        for name, (_, about) in EXPERIMENTS.items():
-            print(f"{name:{width}}  {about}")
+        for name, each in EXPERIMENTS.items():
+            print(f"{name:{width}}  {each.about}")
         return
     if folder is None:
         what = "the folder of data sets" if experiment else "a folder of pictures with a labels.csv"
@@ -135,23 +135,23 @@ def _conduct(
     assignments: tuple[str, ...],
     output: "Output",
 ) -> None:
-    from streamrect.experiments.runner import conduct, select
+    from streamrect.experiments.runner import check_assignments, conduct, select
 
     names = select(patterns)
     if not data.is_dir():
         raise UsageError(f"{data}: no such folder")
 
-    from streamrect.evaluation.pipeline import Pipeline
     from streamrect.experiments.results import Setup
 
     output.check()
-    Pipeline(assignments).provides()  # so that a wrong --set is refused now
+    check_assignments(names, assignments)
     output.call = {"data": data, "experiments": names, "seed": seed, "quick": quick}
     output.call["set"] = list(map(redact, assignments))
     with TemporaryDirectory(prefix="streamrect-") as scratch:
         setup = Setup(data, Path(scratch), seed, quick, assignments)
         for name in names:
-            print(f"Running {name}{' on a small sample' * quick}", file=sys.stderr)
+            unset = ", which takes no --set" if assignments and not EXPERIMENTS[name].graphs else ""
+            print(f"Running {name}{unset}", file=sys.stderr)
             for result in conduct(name, setup):
                 if isinstance(result, tuple):
                     output.add_plot(*result)

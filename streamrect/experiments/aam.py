@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -27,6 +26,7 @@ from streamrect.experiments.results import (
     Setup,
     Table,
 )
+from streamrect.experiments.shared import first_people, save_jpeg, silently
 from streamrect.face.aam.album import AamAlbum, AamView
 from streamrect.face.aam.classes import FRONTAL, LIGHTS
 from streamrect.face.aam.model import load_aam
@@ -56,7 +56,7 @@ _RENDERED = {
     "yaw 32°, lamp at 30°": (Pose(-32, 0, 0), Light(-30, 10, 0.8)),
     "yaw 66°, lamp at 45°": (Pose(66, 0, 0), Light(45, 10, 0.8)),
     "frontal, lamp at 65°": (Pose(0, 0, 0), Light(-65, 15, 0.85)),
-    "pitch 25°, lamp above": (Pose(0, -25, 0), Light(0, 50, 0.8)),
+    "25° down, lamp above": (Pose(0, -25, 0), Light(0, 50, 0.8)),
 }
 
 
@@ -89,7 +89,8 @@ def cross_validated(setup: Setup) -> Iterator[Result]:
                 rows.append(
                     [view, expressions.replace(",", " and "), *pooled.of(chosen).table().rows[0]]
                 )
-        yield Table(title, {"View": TEXT, "Expression": TEXT, **pooled.table().columns}, rows)
+        columns = {"View": TEXT, "Expression": TEXT, **pooled.table().columns}
+        yield Table(title, columns, rows, f"{len(gallery)} people in all. A miss counts as wrong.")
 
 
 def leave_one_out(setup: Setup) -> Iterator[Result]:
@@ -108,7 +109,7 @@ def leave_one_out(setup: Setup) -> Iterator[Result]:
 
     methods = {
         "Unrefined": (False, False),
-        "The paper's": (True, False),
+        "Paper's method": (True, False),
         "With detail": (True, True),
     }
     ranks: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
@@ -135,14 +136,15 @@ def leave_one_out(setup: Setup) -> Iterator[Result]:
         for case in _CASES.values()
     ]
     columns = {"Change": TEXT, "Pictures": COUNT, "Found": SHARE, **dict.fromkeys(names, SHARE)}
-    note = f"The gallery is {len(enrolled)} untouched fronts. A miss counts as wrong."
+    note = f"The gallery is {len(enrolled)} untouched fronts. A miss counts as wrong. "
+    note += "Every figure is measured here: the paper's method is `refine` without `detail`."
     yield Table("London, leave one out: eigenface rank-1", columns, rows, note)
     yield Table("CPU time of one shot", {"Median": MILLISECONDS}, [[1e3 * np.median(spent_s)]])
 
     figure = Figure(figsize=(9, 3), layout="constrained")
     places = np.arange(1, min(len(enrolled), 20) + 1)
     for axes, case in zip(figure.subplots(1, 3, sharey=True), _CASES.values(), strict=True):
-        for name in ("Aligned", "The paper's", "With detail"):
+        for name in ("Aligned", "Paper's method", "With detail"):
             within = np.less_equal.outer(ranks[case, name], places).mean(axis=0)
             axes.plot(places, 100 * within, label=name)
         axes.set(title=case, xlabel="Rank", ylim=(0, 101), xticks=places[::4])
@@ -160,8 +162,7 @@ def rendered(setup: Setup) -> Iterator[Result]:
             sitting = sitting_of(scan, pose)
             backdrop = cluttered_backdrop(sitting.opacity.shape, rng)
             rgb = with_noise(sitting.photograph(lamp, backdrop), rng)
-            file = setup.scratch / f"aam-{number}-{index}.jpg"
-            cv2.imwrite(str(file), rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 85))
+            file = save_jpeg(setup.scratch / f"aam-{number}-{index}.jpg", rgb)
             rows.append(Row(file, {"person": str(number), "case": case}))
     labels = Labels(Path(), ("person", "case"), tuple(rows))
     gallery, probes = split(labels, ["case=gallery"])
@@ -188,9 +189,7 @@ def rendered(setup: Setup) -> Iterator[Result]:
 
 @cache
 def _london(setup: Setup) -> Labels:
-    labels = read_labels(setup.dataset("london"))
-    first = sorted({row.person for row in labels})[: 16 if setup.quick else None]
-    return labels.where(f"person={','.join(first)}")
+    return first_people(read_labels(setup.dataset("london")), 16 if setup.quick else None)
 
 
 @cache
@@ -198,7 +197,7 @@ def _subjects(setup: Setup) -> tuple[list[Subject], list[Subject]]:
     fetch_weights()
     wanted = {row.person for row in _london(setup)}
     listed = {k: v for k, v in list_london(setup.dataset("london")).items() if k in wanted}
-    people = photograph_people(listed, largest_face, lambda items, **_: items)
+    people = photograph_people(listed, largest_face, silently)
     # The renderer's skins were learnt from all the London people, so only their tone is used.
     ict, skins = load_ict(setup.dataset("heads/ict")), SkinModel.load()
     skins, rng = replace(skins, modes=skins.modes[:1]), np.random.default_rng(setup.seed)

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamrect.evaluation.pipeline import Pipeline, RecordedFace
 from streamrect.experiments.results import COUNT, DEGREES, SHARE, TEXT, Result, Setup, Table
+from streamrect.experiments.shared import first_people
 from streamrect.labels import Labels, read_labels
 
 _VIEWS_DEG = {"left_profile": -90, "left_3quarter": -40, "right_3quarter": 40, "right_profile": 90}
@@ -22,8 +23,9 @@ Angle = Callable[[RecordedFace], float | None]
 
 
 def relative_angles(setup: Setup) -> Iterator[Result]:
-    london = _sample(setup, read_labels(setup.dataset("london")).where("expression=neutral"))
-    yale = _sample(setup, read_labels(setup.dataset("yaleb")))
+    count = 2 if setup.quick else None
+    london = first_people(read_labels(setup.dataset("london")).where("expression=neutral"), count)
+    yale = first_people(read_labels(setup.dataset("yaleb")), count)
     front, axis = london.where("view=front"), yale.where("azimuth_deg=0", "elevation_deg=0")
     pairs: list[tuple[str, Labels, Labels, Angle, float]] = [
         (f"Yaw: front to {view}", front, london.where(f"view={view}"), _yaw, truth_deg)
@@ -49,11 +51,6 @@ def relative_angles(setup: Setup) -> Iterator[Result]:
         rows,
         "Found is the share of people with an estimate in both pictures.",
     )
-
-
-def _sample(setup: Setup, labels: Labels) -> Labels:
-    few = sorted({row.person for row in labels})[:2]
-    return labels.where(f"person={','.join(few)}") if setup.quick else labels
 
 
 def _apart(faces: Faces, one: Labels, other: Labels, angle: Angle) -> list[float | None]:

@@ -18,6 +18,7 @@ from streamrect.experiments.residual_setup import (
     gallery,
     heads,
     probes,
+    sized,
     take,
 )
 from streamrect.experiments.results import (
@@ -68,7 +69,7 @@ def in_a_lit_room(setup: Setup) -> Iterator[Result]:
 
 def surface(setup: Setup) -> Iterator[Result]:
     """Figure 1, for a face at the paper's angles."""
-    dense = gallery(setup, Grid(3, None, 3, None), ONE_LAMP)
+    dense = gallery(setup, sized(setup, Grid(3, None, 3, None)), ONE_LAMP)
     residuals, _ = reconstruct(_encoded(dense, _example(setup, -7, 0, 6, 0)), dense.faces)
     yaws, _, azimuths, _ = (axis.values_deg for axis in dense.axes)
     heights = residuals[np.lexsort(dense.conditions_deg.T[::-1])].reshape(len(yaws), -1).T
@@ -90,7 +91,7 @@ def surface(setup: Setup) -> Iterator[Result]:
 
 def curves(setup: Setup) -> Iterator[Result]:
     """Figure 2."""
-    sparse, truth_deg = gallery(setup, _ALL_FOUR, ONE_LAMP), (-37, 12, 18, -8)
+    sparse, truth_deg = gallery(setup, sized(setup, _ALL_FOUR), ONE_LAMP), (-37, 12, 18, -8)
     z = _encoded(sparse, _example(setup, *truth_deg))
     found, residuals = regression(sparse, z, KERNELS_DEG), reconstruct(z, sparse.faces)[0]
 
@@ -128,7 +129,7 @@ def speed(setup: Setup) -> Iterator[Result]:
 
 def _grids_table(title: str, setup: Setup, grids: Sequence[Grid], strength: float) -> Table:
     rows: list[list[Cell]] = []
-    for grid in grids:
+    for grid in dict.fromkeys(sized(setup, each) for each in grids):
         steps = astuple(grid)
         faces = gallery(setup, grid, strength)
         tests = probes(setup, (90, 45, 45, 45) if all(steps) else (90, 0, 45, 0), strength)
@@ -139,7 +140,8 @@ def _grids_table(title: str, setup: Setup, grids: Sequence[Grid], strength: floa
         name = ", ".join(f"{VARIABLES[index]} {steps[index]}°" for index in varied)
         rows += [[name, VARIABLES[i], *_figures(errors[:, i]), plain[i]] for i in varied]
     columns = {"Steps": TEXT, "Angle": TEXT} | _COLUMNS | {"One pass": DEGREES}
-    note = f"The lamp's strength is {strength}. One pass is the error of Algorithm 1 alone."
+    note = f"The lamp's strength is {strength}. Error is with a second pass for the lamp, which "
+    note += "is not in the paper. One pass is the error of Algorithm 1 alone."
     return Table(title, columns, rows, note)
 
 

@@ -45,10 +45,14 @@ def heads(setup: Setup) -> tuple[list[Scan], list[Scan]]:
     return _spanning(candidates, 2 if setup.quick else _GALLERY_HEADS), list(testing)
 
 
+def sized(setup: Setup, grid: Grid) -> Grid:
+    """The paper's grid, or a coarse one for a small sample."""
+    return Grid(*(step and 30 for step in astuple(grid))) if setup.quick else grid
+
+
 @cache
 def gallery(setup: Setup, grid: Grid, strength: float) -> Gallery:
     scans = heads(setup)[0]
-    grid = _coarse(grid) if setup.quick else grid
     return gallery_of(scans, len(scans), grid, _studio(strength), setup.seed).with_mirrors()
 
 
@@ -95,7 +99,3 @@ def _spanning(scans: Sequence[Scan], count: int) -> list[Scan]:
         residuals = np.sum([reconstruct(z, people[groups])[0] for z in people], axis=0)
         chosen = groups[residuals.argmin()]
     return [scans[index] for index in chosen]
-
-
-def _coarse(grid: Grid) -> Grid:
-    return Grid(*(step and 30 for step in astuple(grid)))

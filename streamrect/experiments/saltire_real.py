@@ -14,7 +14,8 @@ from streamrect.evaluation.pipeline import Pipeline
 from streamrect.evaluation.scoring import evaluate
 from streamrect.evaluation.table import Cell
 from streamrect.experiments.results import COUNT, DEGREES, SHARE, TEXT, Plot, Result, Setup, Table
-from streamrect.experiments.saltire_setup import clustering, heads, recipe, silently
+from streamrect.experiments.saltire_setup import clustering, heads, recipe
+from streamrect.experiments.shared import silently
 from streamrect.face.rotation import direction, direction_angles
 from streamrect.face.saltire.lamps import COLUMNS, LAMPS
 from streamrect.labels import read_labels
@@ -63,7 +64,7 @@ def stages(setup: Setup) -> Iterator[Result]:
         | dict.fromkeys(("Class", "Horizontal", "Vertical"), "{:.2%}"),
         classes,
         f"A picture's class is the nearest. On a class means within {_ON_CLASS_DEG}° of it. "
-        "A missed face counts wrong.",
+        "A missed face counts wrong. Two stages are the shipped model, and one is trained here.",
     )
     yield Table(
         "Yale B: error of the interpolated direction, for lamps within 78° of the axis",

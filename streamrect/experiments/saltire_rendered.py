@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from streamrect.arrays import Floats, Pixels
@@ -22,6 +21,7 @@ from streamrect.experiments.saltire_setup import (
     studio_recipe,
     whole_pictures,
 )
+from streamrect.experiments.shared import save_jpeg
 from streamrect.face.saltire.classifier import Classifier
 from streamrect.face.saltire.feature import feature, sample_lines
 from streamrect.face.saltire.lamps import LAMPS
@@ -169,8 +169,7 @@ def _photographed(setup: Setup) -> list[Path]:
     rng, files = np.random.default_rng(setup.seed), list[Path]()
     for scan in heads(setup).testing:
         for rgb in whole_pictures(scan, FRONTAL, LAMPS[13], rng)[1]:
-            files.append(setup.scratch / f"saltire-{len(files)}.jpg")
-            cv2.imwrite(str(files[-1]), rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 85))
+            files.append(save_jpeg(setup.scratch / f"saltire-{len(files)}.jpg", rgb))
     return files
 
 

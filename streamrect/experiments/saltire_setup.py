@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,8 +21,6 @@ from streamrect.training.saltire.trainer import Recipe
 from streamrect.training.scans import Scan, invent_scans
 from streamrect.training.scene import FACE_WIDTH_CM, cluttered_backdrop, with_noise
 from streamrect.training.studio import Sitting
-
-T = TypeVar("T")
 
 FRONTAL = Pose(0, 0, 0)
 _SIZE = 192, 192
@@ -88,7 +85,3 @@ def whole_pictures(
 def accuracy(classifier: Classifier, test: Examples) -> float:
     named = [classifier.classify(sample_lines(region)).lamp for region in test.regions]
     return float(np.mean(test.lamps == named))
-
-
-def silently(items: Iterable[T], /, *, description: str, total: int) -> Iterable[T]:
-    return items
