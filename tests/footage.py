@@ -28,8 +28,8 @@ def write_video(
     tags = tags or {}
     with path.open("wb") as file, av.open(file, "w", options=muxer) as container:
         stream = container.add_stream(codec, rate=25, options={"crf": "8", "g": "10"})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pix_fmt
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = pix_fmt
         stream.codec_context.time_base = Fraction(1, 1000 if times_ms else 25)
         for name, value in tags.items():
             setattr(stream.codec_context, name, value)

@@ -26,7 +26,7 @@ def source_file(path, audio_codec=None, start_s=0, first_picture=0):
         video = container.add_stream("mpeg4", rate=10, width=16, height=16)
         audio = audio_codec and container.add_stream(audio_codec, 48_000, layout="mono")
         if audio:
-            audio.bit_rate = 64_000
+            audio.codec_context.bit_rate = 64_000
         for tenth in range(30):
             frame = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))
             frame.pts = 10 * start_s + tenth

@@ -209,6 +209,12 @@ def test_a_truncated_video_gives_its_frames_and_then_says_where_it_broke(tmp_pat
     assert 45 <= len(frames) <= 50
 
 
+def test_a_title_that_is_not_utf8_costs_no_frame(tmp_path):
+    video = write_video(tmp_path / "a.avi", ramp(3))
+    video.write_bytes(video.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert len(list(read(video))) == 3
+
+
 def test_a_folder_stands_for_the_media_under_it(tmp_path):
     wanted = [write_picture(tmp_path / name, quadrants()) for name in ("a.png", "b/c/a.PNG")]
     for name in (".hidden.png", ".cache/a.png", "earlier/faces/a.png", "notes.txt"):

@@ -4,6 +4,7 @@ import errno
 import re
 import ssl
 import time
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -23,6 +24,9 @@ _PORT_THEN_AT = re.compile(r"[^/]*//[^/@]*:\d+[/?].*@")
 _RTSP_LOGIN_CHARACTERS = 127  # FFmpeg cuts off the rest without a word
 # A playlist or a redirect must not lead to a local file.
 _NETWORK_ONLY = {"protocol_whitelist": "http,https,httpproxy,tcp,tls,udp,rtp,crypto"}
+
+# Options are given before the format is known, so some are always meant for another one.
+warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning, module="streamrect.media")
 
 
 def is_address(text: str) -> bool:
@@ -93,7 +97,6 @@ class Address:
                 "r",
                 format=demuxer,
                 container_options=options | dict(self.options),
-                metadata_errors="replace",
                 timeout=self.timeout_s,
             )
         except av.error.InvalidDataError:

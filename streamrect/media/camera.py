@@ -4,7 +4,6 @@ import math
 import os
 import time
 from collections.abc import Iterator
-from fractions import Fraction
 from itertools import groupby
 from threading import Semaphore
 from typing import Any
@@ -81,7 +80,7 @@ class Camera:
     def _frames(self, connection: Connection) -> Iterator[Frame]:
         codec = connection.codec
         decoded = self._decoded(connection)
-        for aspect, alike in groupby(decoded, lambda _: codec.sample_aspect_ratio or Fraction(1)):
+        for aspect, alike in groupby(decoded, lambda _: float(codec.sample_aspect_ratio or 1)):
             for picture, fields in to_pictures(alike, aspect):
                 monochrome = is_monochrome(picture)
                 yield Frame(source=self._name, picture=picture, monochrome=monochrome, **fields)

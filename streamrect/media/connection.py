@@ -37,7 +37,7 @@ class Connection:
         self.codec = stream.codec_context
         self.finite = is_finite(container)
         # Where a format has no timestamps, FFmpeg makes them up, at 25 frames/s.
-        unstamped = demuxer.flags & Flags.no_timestamps.value  # type: ignore[operator]
+        unstamped = demuxer.flags & Flags.no_timestamps.value
         stamped = not (unstamped or "jpeg" in demuxer.name)
         self.tick_s = float(stream.time_base) if stream.time_base and stamped else None
         self._address = address
@@ -93,7 +93,7 @@ class Connection:
 def _copied(packet: Packet) -> Packet:
     """A device only lends its memory, and a raw frame would still point there once it is closed."""
     copy: Packet = av.Packet(packet.size)
-    copy.update(packet)  # type: ignore[arg-type]
+    copy.update(packet)
     copy.pts, copy.dts, copy.time_base = packet.pts, packet.dts, packet.time_base
     copy.is_keyframe, copy.is_corrupt = packet.is_keyframe, packet.is_corrupt
     return copy

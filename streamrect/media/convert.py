@@ -35,7 +35,7 @@ _MATRICES: dict[int, ColorMatrix] = {
 
 
 def to_pictures(
-    frames: Iterable[_Tagged[T]], pixel_aspect: Fraction
+    frames: Iterable[_Tagged[T]], pixel_aspect: float = 1
 ) -> Iterator[tuple[Picture, T]]:
     """Give one picture for each frame. Size and format may change from frame to frame."""
     scaler = VideoReformatter()
@@ -85,7 +85,7 @@ def _deinterlaced(frames: Iterator[_Tagged[T]]) -> Iterator[_Tagged[T]]:
             yield graph.vpull(), tags.popleft()
 
 
-def _convert(frame: av.VideoFrame, pixel_aspect: Fraction, scaler: VideoReformatter) -> Picture:
+def _convert(frame: av.VideoFrame, pixel_aspect: float, scaler: VideoReformatter) -> Picture:
     width = max(round(frame.width * pixel_aspect), 1)
     # Players take untagged HD video to be BT.709.
     untagged: ColorMatrix = "bt709" if min(frame.width, frame.height) > 576 else "bt601"
@@ -116,7 +116,7 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
     if matrix is None:
         return False, False, False
     # The matrix shows pixel (x, y) at (a·x + c·y, b·x + d·y).
-    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()  # type: ignore[call-overload]
     return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
@@ -31,7 +30,7 @@ _TRUNCATED_S = 1.0
 def open_media(path: Path | str) -> InputContainer:
     """Open exactly this file: a colon is no protocol, and `%d` no pattern."""
     options = {"pattern_type": "none", "protocol_whitelist": "file"}
-    return av.open(f"file:{path}", container_options=options, metadata_errors="replace")
+    return av.open(f"file:{path}", container_options=options)
 
 
 class VideoFile:
@@ -48,7 +47,7 @@ class VideoFile:
         self._fault = ""
         self.duration_s = (self._container.duration or 0) / av.time_base
         """What the file claims; 0 if it does not say."""
-        self.pixel_aspect = self._stream.sample_aspect_ratio or Fraction(1)
+        self.pixel_aspect = float(self._stream.sample_aspect_ratio or 1)
 
     def __enter__(self) -> Self:
         return self

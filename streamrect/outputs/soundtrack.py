@@ -35,7 +35,7 @@ class Soundtrack:
             self._stream = output.add_stream_from_template(sound)
             packets = self._read()
         else:
-            layout = "mono" if sound.channels == 1 else "stereo"
+            layout = "mono" if sound.codec_context.channels == 1 else "stereo"
             self._stream = output.add_stream("aac", rate=_RATE_HZ, layout=layout)
             packets = self._encode()
         self._packets = _retimed(packets, zero_s)
@@ -62,7 +62,7 @@ class Soundtrack:
     def _encode(self) -> Packets:
         # A broadcast may switch between stereo and surround, and a resampler takes one form.
         for _, frames in groupby(self._decode(), lambda f: (f.format.name, f.layout.name, f.rate)):
-            resampler = av.AudioResampler("fltp", self._stream.layout, _RATE_HZ)
+            resampler = av.AudioResampler("fltp", self._stream.codec_context.layout, _RATE_HZ)
             for frame in frames:
                 for samples in resampler.resample(frame):
                     yield from self._stream.encode(samples)

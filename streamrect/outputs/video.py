@@ -62,11 +62,11 @@ class VideoWriter:
         self._origin_s = first_s
         self._soundtrack = None
         if original:
-            source = av.open(original.absolute(), metadata_errors="ignore")
+            source = av.open(original.absolute())
             self._files.enter_context(source)
             if first_s < _first_picture_s(source) + _START_SLACK_S:
                 self._origin_s = 0.0
-            sounds = [s for s in source.streams.audio if s.codec_context and s.rate]
+            sounds = [s for s in source.streams.audio if s.codec_context and s.codec_context.rate]
             if audio and sounds:
                 self._soundtrack = Soundtrack(source, sounds[0], self._output, self._origin_s)
         self._pts: int | None = None

@@ -8,7 +8,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
@@ -110,7 +109,7 @@ def _named_report(page: str, labels: Labels) -> str:
 
 def _write_copy(original: Path, captions: Iterable[Captions], copy: Path) -> None:
     with VideoFile(original) as file:
-        frames = _drawn(to_pictures(file.frames(), Fraction(1)), captions)
+        frames = _drawn(to_pictures(file.frames()), captions)
         canvas, time_s = next(frames)
         if original.suffix == ".jpg":
             copy.write_bytes(encode_image(canvas.to_rgb(), ".jpg"))

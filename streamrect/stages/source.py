@@ -5,7 +5,6 @@ import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from fractions import Fraction
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -106,7 +105,7 @@ def _read(source: SourceInfo, options: SourceOptions) -> Iterator[tuple[Frame, f
     still = source.kind == "still"
     with VideoFile(_place(source, options), 1 if still else options.threads) as file:
         # FFmpeg reads a picture's print resolution as the shape of its pixels. No viewer does.
-        pixel_aspect = Fraction(1) if still else file.pixel_aspect
+        pixel_aspect = 1 if still else file.pixel_aspect
         pictures = to_pictures(_frames(file, source, options), pixel_aspect)
         span_s = min(file.duration_s, options.end_s) - options.start_s
         skipped = 0

@@ -21,7 +21,7 @@ def write_clip(path: Path, frames: Iterable[tuple[float, Pixels]], crf: int = 20
         stream.codec_context.colorspace = Colorspace.ITU601
         for time_s, rgb in frames:
             if not stream.codec_context.is_open:
-                stream.height, stream.width = rgb.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = rgb.shape[:2]
             frame = av.VideoFrame.from_ndarray(rgb, format="rgb24")
             frame.pts, frame.time_base = round(time_s / _TICK_S), _TICK_S
             container.mux(stream.encode(frame))

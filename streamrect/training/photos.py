@@ -1,7 +1,6 @@
 """What every trainer needs of a user's pictures: their pixels, and their faces."""
 
 from collections.abc import Callable
-from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 
@@ -20,7 +19,7 @@ def read_picture(file: Path) -> Picture:
     """By a run's own decoder, which takes the same formats and refuses the same damage."""
     most = 1 if file.suffix.lower() in STILL_SUFFIXES else 2
     with VideoFile(file) as opened:
-        (picture, _), *more = to_pictures(islice(opened.frames(), most), Fraction(1))
+        (picture, _), *more = to_pictures(islice(opened.frames(), most))
     if more:
         raise UsageError(f"{file} is not a picture; label single frames of it")
     return picture
