@@ -1,4 +1,4 @@
-"""Scores pose, light and rank-1 recognition on the public sets. See docs/measurements.md."""
+"""Scores pose, light and relighting on the public sets. See docs/measurements.md."""
 
 import argparse
 import csv
@@ -23,7 +23,6 @@ from streamrect.training.skins import SkinModel
 from streamrect.training.studio import Sitting
 
 BY_YAW = "abs(yaw_deg):30,60"
-LONDON_FRONTS = "view=front", "expression=neutral"
 RENDERS, SEED = 400, 1000
 SIZE, CENTRE_PX, FACE_PX, LAMP_STRENGTH = (320, 320), (160, 160), 100, 0.7
 
@@ -33,7 +32,6 @@ class Bench:
     data: Path
     pipeline: Pipeline = field(default_factory=lambda: Pipeline(face="central"))
     share: float = 1.0
-    embedders: tuple[str, ...] = ("eigenface", "dlib")
     renders: Path | None = None
 
     def labels(self, name):
@@ -43,10 +41,8 @@ class Bench:
         kept = set(keys[: max(round(self.share * len(keys)), 2)])
         return replace(labels, rows=tuple(r for r in labels if (r.person or r.file) in kept))
 
-    def score(self, *, gallery=(), probes=(), embedders=(), **rows):
+    def score(self, **rows):
         """One run, whatever is asked of it."""
-        if embedders := [name for name in embedders if name in self.embedders]:
-            rows |= {"gallery": gallery, "probes": probes, "embedders": embedders}
         return evaluate(self.pipeline, **rows).scores
 
 
@@ -57,13 +53,9 @@ def aflw2000(bench):
 
 def pointing04(bench):
     labels = bench.labels("pointing04")
-    level = labels.where("pitch_deg=0")
-    gallery, probes = split(level, ["series=1", "yaw_deg=0"], ["series=2"])
-    gallery += bench.labels("london").where(*LONDON_FRONTS)
-    pose = labels.where("abs(pitch_deg)<=30")
-    scores = bench.score(pose=pose, gallery=gallery, probes=probes, embedders=["dlib"])
-    for name, each in scores.items():
-        yield each.table(grouping(labels, BY_YAW if name == "pose" else "abs(yaw_deg)"))
+    yield bench.score(pose=labels.where("abs(pitch_deg)<=30"))["pose"].table(
+        grouping(labels, BY_YAW)
+    )
 
 
 def yaleb(bench):
@@ -74,19 +66,8 @@ def yaleb(bench):
         yield each.table(grouping(labels, "off_axis_deg:25,50"))
 
 
-def london(bench):
-    if not bench.embedders:
-        return
-    labels = bench.labels("london")
-    gallery, probes = split(labels, LONDON_FRONTS, ["view!=front"])
-    view = grouping(labels, "view")
-    either_side = replace(view, group=lambda row: (0, row.cells["view"].partition("_")[2]))
-    for each in bench.score(gallery=gallery, probes=probes, embedders=bench.embedders).values():
-        yield each.table(either_side)
-
-
 def rendered(bench):
-    yield from _score_renders(bench, _invented_heads, [BY_YAW, "skin_lightness:55,65"])
+    yield from _score_renders(bench, _invented_heads, [BY_YAW, "skin_lightness:35,50,65"])
 
 
 def scan(bench):
@@ -96,7 +77,9 @@ def scan(bench):
 def _invented_heads(data, settings, rng):
     ict, skins = load_ict(data / "heads/ict"), SkinModel.load()
     for pose, lamp in settings:
-        person = invent_person(ict, skins.draw(rng), rng)
+        # The model knows few dark skins, so a third of them are darkened.
+        skin = skins.draw(rng) * min(rng.uniform(0.12, 2.8), 1)
+        person = invent_person(ict, skin, rng)
         sitter = Sitter(person, pose, CENTRE_PX, FACE_PX)
         # CIE L* of the cheeks' albedo: 0 is black and 100 is white.
         lightness = 116 * np.cbrt(cheek_colour(person.skin) @ (0.2126, 0.7152, 0.0722)) - 16
@@ -138,19 +121,17 @@ def _score_renders(bench, photograph, groupings):
 
 
 def main():
-    sets = {each.__name__: each for each in (aflw2000, pointing04, yaleb, london, rendered, scan)}
+    sets = {each.__name__: each for each in (aflw2000, pointing04, yaleb, rendered, scan)}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("data", type=Path, help="the folder of data sets")
     add("--only", choices=sets, action="append")
     add("--set", action="append", default=[], metavar="STAGE.OPTION=VALUE", dest="assignments")
-    add("--embedders", nargs="*", choices=Bench.embedders, help="name none to skip recognition")
     add("--share", type=float, default=1.0, help="of each set's people, for a quick look")
     add("--renders", type=Path, metavar="DIR", help="keep rendered pictures here, and reuse them")
     arguments = parser.parse_args()
     pipeline = Pipeline(arguments.assignments, face="central")
-    embedders = Bench.embedders if arguments.embedders is None else tuple(arguments.embedders)
-    bench = Bench(arguments.data, pipeline, arguments.share, embedders, arguments.renders)
+    bench = Bench(arguments.data, pipeline, arguments.share, arguments.renders)
     for name in arguments.only or sets:
         for table in sets[name](bench):
             print(replace(table, title=f"{name}. {table.title}"), end="\n\n", flush=True)

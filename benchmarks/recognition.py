@@ -1,6 +1,6 @@
 """Scores `enroll` and `recognize` on labelled pictures. See docs/recognition.md.
 
-These are the figures at a threshold, with strangers. accuracy.py gives rank-1.
+These are the figures at a threshold, with strangers. likeness.py gives rank-1.
 """
 
 import argparse
@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 from harness import print_table, run_records
 
-from streamrect.evaluation.pipeline import Pipeline
 from streamrect.labels import read_labels
 from streamrect.recognition.embedders import load_embedder
 from streamrect.recognition.gallery import load_gallery
@@ -147,28 +146,6 @@ def calibrate(bench, arguments):
     print(bench.calibrate(bench.enroll(bench.rows(bench.people[:1], ENROLLED)), bench.people))
 
 
-def mix(bench, arguments):
-    """What the frontal picture is worth to an embedder, on the calibration pictures."""
-    embedder, rows = load_embedder(arguments.embedder), bench.rows(bench.people, CALIBRATION)
-    with Pipeline(arguments.assignments).run((row.file for row in rows), embedder.template) as run:
-        shots = {row: shot for row in rows if (shot := run.shot(row.file))}
-    who = np.array([row.person for row in shots])
-    front = np.array([row.cells["view"] == "front" for row in shots])
-    same, pictures = who[~front, None] == who[front], []
-    for kind in ("aligned", "frontal"):
-        vectors = np.array([embedder.embed(getattr(shot, kind)) for shot in shots.values()])
-        pictures.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
-    rows, count = [], len(bench.people) * (len(CALIBRATION) - 1)
-    for share in (0, 0.25, 0.5, 1):
-        vectors = np.hstack([(1 - share) ** 0.5 * pictures[0], share**0.5 * pictures[1]])
-        vectors = embedder.projection(vectors[front])(vectors)
-        scores = vectors[~front] @ vectors[front].T
-        first = same[np.arange(len(scores)), scores.argmax(axis=1)].sum()
-        accepted = (scores[same] > np.quantile(scores[~same], 0.999)).sum()
-        rows.append((share, f"{first / count:.1%}", f"{accepted / count:.1%}"))
-    print_table(("Frontal share", "Rank 1", "Accepted where 0.1% of other pairs are"), rows)
-
-
 def pointing04(bench, arguments):
     """Other people, room and camera: half are enrolled at one sitting, and all seen at another."""
     level = read_labels(arguments.data / "pointing04").where("pitch_deg=0")
@@ -181,7 +158,7 @@ def pointing04(bench, arguments):
 
 
 def main():
-    protocols = {p.__name__: p for p in (default_threshold, held_out, pointing04, mix, calibrate)}
+    protocols = {p.__name__: p for p in (default_threshold, held_out, pointing04, calibrate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("--only", choices=protocols, action="append")

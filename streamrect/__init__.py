@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from streamrect.publishing.subscriber import Subscriber
     from streamrect.stage import Context, Options, Source, SourceInfo, Stage
     from streamrect.stages.detect import DetectStage
-    from streamrect.stages.landmark import LandmarkStage
+    from streamrect.stages.landmark import LandmarkOptions, LandmarkStage
     from streamrect.weights import Weights
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "Frame",
     "GapEvent",
     "Impostors",
+    "LandmarkOptions",
     "LandmarkStage",
     "Landmarker",
     "Landmarks",

@@ -17,6 +17,29 @@ class Detection(Struct, frozen=True):
     roll_deg: float = 0.0
 
 
+class HeadFit(Struct, frozen=True, eq=False):
+    """The head model laid over one face in one frame. It is never smoothed."""
+
+    rotation: Floats
+    """(3, 3), from the head's axes to the camera's."""
+    px_per_cm: float
+    origin_px: tuple[float, float]
+    identity: Floats
+    expression: Floats
+    misfit: float = 0.0
+    """How far the landmarks are from any head: about 1 on a face, and 3 or more off it."""
+
+
+class HeadHint(Struct, frozen=True, eq=False):
+    """What a landmark model saw of the head, beyond the places of its points."""
+
+    head: HeadFit
+    share: float
+    """How far to believe it over a fit to the points, from 0 to 1."""
+    covered: Floats
+    """For each point, the chance that hair, a hand or the background shows in its place."""
+
+
 class Landmarks(Struct, frozen=True, eq=False):
     scheme: str
     """Names the points' order: "mesh468" or "ibug68"."""
@@ -24,6 +47,7 @@ class Landmarks(Struct, frozen=True, eq=False):
     """A row for each: x, y and, in "mesh468", depth toward the camera on the same scale."""
     carried: bool = False
     """Moved rigidly from an earlier frame, so lips and lids may be a moment out of date."""
+    hint: HeadHint | None = None
 
 
 class Pose(Struct, frozen=True):
@@ -56,19 +80,6 @@ class Light(Struct, frozen=True):
     confidence: float = 1.0
     lamp_class: LampClass | None = None
     """Only from a method that classifies."""
-
-
-class HeadFit(Struct, frozen=True, eq=False):
-    """The head model laid over one face in one frame. It is never smoothed."""
-
-    rotation: Floats
-    """(3, 3), from the head's axes to the camera's."""
-    px_per_cm: float
-    origin_px: tuple[float, float]
-    identity: Floats
-    expression: Floats
-    misfit: float = 0.0
-    """How far the landmarks are from any head: about 1 on a face, and 3 or more off it."""
 
 
 class Shot(Struct, frozen=True, eq=False):

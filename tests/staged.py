@@ -11,16 +11,16 @@ from made_up import drive, started
 from streamrect.frame import Frame
 from streamrect.picture import Picture
 from streamrect.stages.detect import Detect, DetectOptions
-from streamrect.stages.estimate import EstimateOptions, FitEstimate
+from streamrect.stages.estimate import FitEstimate, FitOptions
 from streamrect.stages.frontalize import MeshFrontalize, MeshOptions
-from streamrect.stages.landmark import Landmark, LandmarkOptions
+from streamrect.stages.landmark import FaceMeshOptions, Landmark
 from streamrect.weights import FACE_DETECTOR, FACE_LANDMARKS, fetch
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "turning.mp4"
 STAGES = {
     "detect": (Detect, DetectOptions),
-    "landmark": (Landmark, LandmarkOptions),
-    "estimate": (FitEstimate, EstimateOptions),
+    "landmark": (Landmark, FaceMeshOptions),
+    "estimate": (FitEstimate, FitOptions),
     "frontalize": (MeshFrontalize, MeshOptions),
 }
 # For each person: a frame in which they face the camera, where they are, and their face's width.

@@ -94,7 +94,7 @@ def test_a_side_lamp_is_evened_out_and_the_skin_keeps_its_tone(ict, seed):
     assert shot.frontal[FACE].mean() == pytest.approx(even[FACE].mean(), rel=0.2)
 
 
-@pytest.mark.parametrize("yaw_deg", [-50, -35, 30, 45])
+@pytest.mark.parametrize("yaw_deg", [-88, -50, -35, 17, 30, 45, 70])
 @pytest.mark.parametrize("seed", range(3))
 def test_no_background_is_painted_on_a_turned_face(ict, seed, yaw_deg):
     green = np.full_like(room(), (20, 200, 40))
@@ -104,6 +104,23 @@ def test_no_background_is_painted_on_a_turned_face(ict, seed, yaw_deg):
     halves = shot.mask[:, :56].mean(), shot.mask[:, 56:].mean()
     near, far = halves if yaw_deg > 0 else halves[::-1]
     assert far < 0.8 * near
+
+
+@pytest.mark.parametrize("reflectance", [0.15, 1])
+def test_dark_skin_is_not_taken_for_dim_light(ict, reflectance):
+    rng = np.random.default_rng(0)
+    person = invent_person(ict, reflectance * SkinModel.load().draw(rng), rng)
+    hard, even = (
+        face_in(render(ict, [Sitter(person, Pose(0, 0, 0), (320, 170), 130)], lamp, room()))
+        for lamp in (Light(-50, 20, 0.95), Light(0, 0, 0.95))
+    )
+    assert hard.light.azimuth_deg == pytest.approx(-50, abs=12)
+    assert hard.shot.frontal[FACE].mean(0) == pytest.approx(even.shot.aligned[FACE].mean(0), 0.2)
+
+
+def test_a_grey_side_view_gets_no_colour(ict):
+    grey = rendered(ict, 0, Pose(75, 0, 0), Light(0, 10, 0.5))[..., [1, 1, 1]].copy()
+    assert np.percentile(np.ptp(face_in(grey).shot.frontal[FACE], axis=1), 99) < 12
 
 
 def test_two_side_views_beat_either_and_a_mole_keeps_its_cheek(ict, tmp_path):

@@ -119,15 +119,21 @@ def test_nature_has_no_faces(data, tmp_path):
 def test_pose_on_aflw2000(data):
     [table] = accuracy.aflw2000(accuracy.Bench(data))
     bands = {row["abs(aflw_yaw)"]: row for row in table.records()}
-    for band, most_deg in (("under 30", 2.8), ("30 to 60", 5.0)):
-        assert bands[band]["Found"] >= 0.95
+    for band, most_deg in (("under 30", 2.6), ("30 to 60", 4.3), ("all", 3.7)):
+        assert bands[band]["Found"] >= 0.97
         assert bands[band]["Mean"] <= most_deg
 
 
-def test_a_profile_is_declined_rather_than_called_frontal(data):
-    profiles = sorted((data / "london/files").glob("*_smiling_*_profile.jpg"))
+def test_a_profile_is_read_as_one(data):
+    profiles = sorted((data / "london/files").glob("0[0-3]*_smiling_*_profile.jpg"))
     with Pipeline(face="central").run(profiles) as run:
-        poses = [face.pose for face in run.faces.values() if face and face.pose]
-    assert len(poses) > 0.4 * len(profiles)
-    assert np.mean([abs(pose.yaw_deg) < 45 for pose in poses]) < 0.05
-    assert max(pose.confidence for pose in poses) < 0.6
+        for file, face in run.faces.items():
+            assert 65 < face.pose.yaw_deg * (-1 if "left" in file.name else 1) < 100
+
+
+def test_hard_light_is_found_and_evened_out_on_yale(data):
+    tables = accuracy.yaleb(accuracy.Bench(data, share=0.25))
+    light, ranks = (table.records()[-1] for table in tables)
+    assert light["Found"] >= 0.95
+    assert light["Angle"] < 11
+    assert ranks["Frontal"] > max(0.8, ranks["Aligned"] + 0.3)

@@ -7,22 +7,21 @@ import typer
 from typer import Option
 
 from streamrect.cli.train_aam import aam
+from streamrect.cli.train_defaults import light, profile, relight, sides
 from streamrect.cli.train_residual import residual
 from streamrect.cli.train_saltire import saltire
-from streamrect.cli.training import check_training
+from streamrect.cli.training import IctNeeded, London, Seed, check_training
 
 app = typer.Typer(help="Compute models from openly licensed data.", rich_markup_mode=None)
 
 
 @app.command()
 def head(
-    ict: Annotated[
-        Path, Option(metavar="PATH", help="ICT-FaceKit's FaceXModel folder, or ict.npz.")
-    ],
-    london: Annotated[Path, Option(metavar="DIR", help="The Face Research Lab London Set.")],
+    ict: IctNeeded,
+    london: London,
     out: Annotated[Path, Option(metavar="DIR", help="Receives head.npz and skins.npz.")],
     renders: Annotated[int, Option(min=200, help="Rendered heads to calibrate on.")] = 5000,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Seed = 0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the files in DIR.")] = False,
 ) -> None:
     """Compute the head model, and the skin model that the renderer draws from."""
@@ -45,6 +44,10 @@ def head(
     print(*files, sep="\n")
 
 
+app.command()(profile)
+app.command()(light)
+app.command()(relight)
+app.command()(sides)
 app.command()(aam)
 app.command()(residual)
 app.command()(saltire)

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from typer import Option
 
-from streamrect.cli.training import Ict, Overwrite, Scans, Seed, check_training
+from streamrect.cli.training import Ict, ModelFile, Overwrite, Scans, Seed, check_training
 from streamrect.errors import UsageError
 
 HEADS = 32
 
 
 def aam(
-    out: Annotated[Path, Option(metavar="FILE", help="Receives the model.")],
+    out: ModelFile,
     ict: Ict = None,
     heads: Annotated[int, Option(min=1, max=1000, help="Heads to invent from --ict.")] = HEADS,
     scans: Scans = None,

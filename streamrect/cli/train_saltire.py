@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from streamrect.cli.training import Ict, Overwrite, Scans, Seed, check_training
+from streamrect.cli.training import Ict, ModelFile, Overwrite, Scans, Seed, check_training
 from streamrect.errors import UsageError
 
 
 def saltire(
-    out: Annotated[Path, Option(metavar="FILE", help="Receives the model.")],
+    out: ModelFile,
     ict: Ict = None,
     heads: Annotated[int, Option(min=1, max=2000, help="Heads to invent from --ict.")] = 256,
     scans: Scans = None,

@@ -9,9 +9,11 @@ from typer import Option
 
 from streamrect.errors import UsageError
 
-Ict = Annotated[
-    Path | None, Option(metavar="PATH", help="ICT-FaceKit's FaceXModel folder, or ict.npz.")
-]
+_ICT = Option(metavar="PATH", help="ICT-FaceKit's FaceXModel folder, or ict.npz.")
+Ict = Annotated[Path | None, _ICT]
+IctNeeded = Annotated[Path, _ICT]
+London = Annotated[Path, Option(metavar="DIR", help="The Face Research Lab London Set.")]
+ModelFile = Annotated[Path, Option(metavar="FILE", help="Receives the model.")]
 Scans = Annotated[
     Path | None, Option(metavar="PATH", help="Your own head scan, or a folder of them.")
 ]
@@ -21,9 +23,9 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace FILE.")]
 _LIBRARIES = ("numba", "scipy", "sklearn", "trimesh")
 
 
-def check_training(file: Path, overwrite: bool) -> None:
+def check_training(file: Path, overwrite: bool, *more_libraries: str) -> None:
     """Fail now, rather than after minutes of work. Makes the file's folder."""
-    if not all(map(find_spec, _LIBRARIES)):
+    if not all(map(find_spec, _LIBRARIES + more_libraries)):
         raise UsageError("training needs the `train` extra: pip install '.[train]' in the checkout")
     if file.is_dir():
         raise UsageError(f"{file} is a folder; --out takes the name of a file")

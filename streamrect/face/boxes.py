@@ -31,6 +31,11 @@ def transform(matrix: Floats, points: Floats) -> Floats:
     return moved
 
 
+def roll_deg(across_px: Floats, down_px: Floats) -> float:
+    """From the eye line and the midline. The first shrinks to nothing in profile, so both vote."""
+    return math.degrees(math.atan2(across_px[1] - down_px[0], across_px[0] + down_px[1]))
+
+
 def box_around(points: Floats) -> Box:
     x, y = points[:, 0], points[:, 1]
     left, top = float(x.min()), float(y.min())

@@ -7,17 +7,23 @@ height field, on which visibility and cast shadows are a running maximum.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from streamrect.arrays import Floats
+from streamrect.face.tone import LUMA
 
 GRID = 96
 TEXTURE_PX = 2 * GRID
 SIDE_CM = 24.0
 TOP_CM = 14.0
 CELL_CM = SIDE_CM / GRID
+ACROSS_CM = CELL_CM * (np.arange(GRID, dtype=np.float32) - (GRID - 1) / 2)
+HEIGHTS_CM = TOP_CM - CELL_CM * (np.arange(GRID, dtype=np.float32)[:, None] + 0.5)
+_TRIM_CM = np.interp(HEIGHTS_CM, (-2, -1, 0.5, 3), (0, 0.6, 1.1, 1.4)).astype(np.float32)
+"""How far ears and hair stand out from the head, row by row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +41,49 @@ class Chart:
     """1 where the face is usually bare skin."""
     features: Floats
     """1 on the eyes and the mouth, which change from moment to moment."""
+
+    @cached_property
+    def normals(self) -> Floats:
+        return normals(self.mean[..., 2].copy())
+
+    @cached_property
+    def reach(self) -> Floats:
+        """On the grid: 1 on the face to its outline, fading to 0 a little past it."""
+        reach: Floats = np.minimum(1.6 * cv2.GaussianBlur(self.face, (0, 0), 1.5), 1)
+        return reach
+
+    @cached_property
+    def mean_luma(self) -> Floats:
+        """On the grid, relative to that of the skin."""
+        luma: Floats = from_texture(self.mean_face) @ LUMA
+        return luma / float(np.vdot(luma, self.skin) / self.skin.sum())
+
+    @cached_property
+    def recess_cm(self) -> Floats:
+        """On the grid: how far to fold the skirt back, so that ears and hair land on it."""
+        outside_cm = self._outside_cm
+        recess: Floats = 1.5 * ramp(outside_cm, 0, 0.4) + 2.6 * np.minimum(outside_cm, 2.5)
+        recess += 3 * ramp(self.face, 0.6, 0.1) * ramp(HEIGHTS_CM, -5.5, -7.5)
+        return recess
+
+    @cached_property
+    def figure(self) -> Floats:
+        """The silhouette with room for ears and hair, at the texture's size."""
+        return ramp(to_texture(self._outside_cm - _TRIM_CM), 0.4, 0.1)
+
+    @cached_property
+    def creases(self) -> Floats:
+        """The shadows behind the cheek and under the jaw, which show only from the front."""
+        off_face = ramp(self.face, 0.8, 0.1)
+        by_ear = ramp(self._outside_cm, 0, 0.25) * ramp(self._outside_cm, 1.3, 0.3)
+        by_ear *= ramp(HEIGHTS_CM, 7, 4)
+        return to_texture((1 - 0.45 * off_face * ramp(HEIGHTS_CM, 3, -3)) * (1 - 0.4 * by_ear))
+
+    @cached_property
+    def _outside_cm(self) -> Floats:
+        outside = (self.silhouette < 0.5).astype(np.uint8)
+        texels = cv2.GaussianBlur(cv2.distanceTransform(outside, cv2.DIST_L2, 5), (0, 0), 1.5)
+        return from_texture(texels) * (SIDE_CM / TEXTURE_PX)
 
 
 def to_grid(points_cm: Floats) -> Floats:

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from streamrect.arrays import Box, Size
-from streamrect.face.boxes import Crop, covered, overlap
+from streamrect.arrays import Box, Floats, Size
+from streamrect.face.boxes import Crop, covered, overlap, roll_deg
 from streamrect.face.tone import lifted
 from streamrect.frame import Detection
 from streamrect.networks import Network
@@ -74,7 +74,7 @@ def scan(network: Network, picture: Picture, tile: Tile, min_score: float) -> li
 
     found = []
     for cell in np.flatnonzero(logits > math.log(min_score / (1 - min_score))).tolist():
-        dx, dy, width, height, *eyes = (shapes[cell, :8] * zoom).tolist()
+        dx, dy, width, height = (shapes[cell, :4] * zoom).tolist()
         if min(width, height) <= 0:
             continue
         row, column = divmod(cell, _GRID)
@@ -84,10 +84,15 @@ def scan(network: Network, picture: Picture, tile: Tile, min_score: float) -> li
             Detection(
                 (x_px - width / 2, y_px - height / 2, width, height),
                 1 / (1 + math.exp(-logits[cell, 0])),
-                math.degrees(math.atan2(eyes[3] - eyes[1], eyes[2] - eyes[0])),
+                _roll_deg(shapes[cell, 4:12].reshape(4, 2)),
             )
         )
     return found
+
+
+def _roll_deg(marks: Floats) -> float:
+    left_eye, right_eye, _, mouth = marks
+    return roll_deg(right_eye - left_eye, 2 * mouth - left_eye - right_eye)
 
 
 def suppress(detections: list[Detection]) -> list[Detection]:

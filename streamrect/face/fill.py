@@ -5,6 +5,7 @@ import numpy as np
 
 from streamrect.arrays import Floats
 from streamrect.face.chart import Chart, from_texture, mix, ramp, spread, to_texture
+from streamrect.face.tone import as_colourful_as
 
 
 def fill_unseen(chart: Chart, colour: Floats, seen: Floats) -> Floats:
@@ -21,9 +22,10 @@ def fill_unseen(chart: Chart, colour: Floats, seen: Floats) -> Floats:
     if known.min() > 0.7:
         return colour
 
-    ratio = from_texture(colour) / from_texture(chart.mean_face)
-    skin = known * chart.skin + 1e-6
+    small, skin = from_texture(colour), known * chart.skin + 1e-6
+    mean_face = cv2.transform(chart.mean_face, as_colourful_as(np.tensordot(skin, small, 2)))
+    ratio = small / from_texture(mean_face)
     tone = np.tensordot(skin, ratio, 2) / skin.sum()
     tint = tone + spread(ratio - tone, known * (1 - chart.face), 8) * (1 - chart.face[..., None])
     tint += spread(ratio - tint, known, 3)
-    return mix(chart.mean_face * to_texture(tint), colour, to_texture(ramp(known, 0.1, 0.7)))
+    return mix(mean_face * to_texture(tint), colour, to_texture(ramp(known, 0.1, 0.7)))

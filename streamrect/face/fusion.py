@@ -10,11 +10,8 @@ from streamrect.arrays import Floats
 from streamrect.face import chart as charts
 from streamrect.face.chart import GRID, Chart, from_texture, mix, ramp, to_texture, weigh
 from streamrect.face.tone import LUMA, to_pixels
-from streamrect.face.unwarp import NEARLY_FRONTAL_DEG, Unwarped
+from streamrect.face.unwarp import Unwarped
 
-_BACKDROP = 0.3
-"""A plain grey, in linear light."""
-_NECK_SHADOW = 0.45 * ramp(np.arange(GRID, dtype=np.float32), 0.5 * GRID, 0.65 * GRID)[:, None]
 _MOST_SLIDE_CELLS = 4
 _TEXELS = np.dstack(np.meshgrid(*[np.arange(charts.TEXTURE_PX, dtype=np.float32)] * 2))
 
@@ -29,8 +26,8 @@ class Fused:
 def fuse(chart: Chart, views: Sequence[Unwarped], merits: Floats) -> Fused:
     """The first view leads: it sets the tone and the expression.
 
-    A nearly frontal lead also gives hair and background. No other view can say what would be
-    behind a frontal head, so the head then stands before plain grey.
+    A nearly frontal lead also gives its own background. No other view can say what would be
+    behind a frontal head, so the head then stands before one plain colour from the scene.
     """
     lead = views[0]
     colour, observed = lead.colour, lead.seen
@@ -45,12 +42,12 @@ def fuse(chart: Chart, views: Sequence[Unwarped], merits: Floats) -> Fused:
         colour *= to_texture(wanted / own)
         observed = np.max([view.seen for view in views], axis=0)
 
-    # From the side there is no edge between jaw and neck, so the jaw is given its shadow.
-    shade = to_texture(1 - _NECK_SHADOW * ramp(chart.face, 0.8, 0.1))
-    colour = mix(np.full_like(colour, _BACKDROP), weigh(colour, shade), chart.silhouette)
+    backdrop = np.broadcast_to(lead.backdrop, colour.shape).copy()
+    if lead.turned:
+        colour = mix(backdrop, weigh(colour, chart.creases), chart.figure)
+        return Fused(colour, observed * from_texture(chart.figure))
+    colour = mix(backdrop, weigh(colour, chart.creases), chart.silhouette)
     observed = observed * from_texture(chart.silhouette)
-    if lead.turn_deg > NEARLY_FRONTAL_DEG:
-        return Fused(colour, observed)
     kept = lead.inside * ramp(cv2.GaussianBlur(chart.face, (0, 0), 2), 0.99, 0.7)
     return Fused(mix(colour, lead.unfilled, to_texture(kept)), observed + kept * (1 - observed))
 

@@ -10,7 +10,6 @@ import numpy as np
 from streamrect.arrays import Floats
 from streamrect.errors import StreamrectError, UsageError
 from streamrect.face.chart import Chart
-from streamrect.face.light import Probes
 from streamrect.face.scheme import Scheme
 from streamrect.storage import SHIPPED, load_arrays, save_arrays
 
@@ -21,7 +20,6 @@ _HALF_PRECISION = {"modes", "mean_face", "silhouette", "face", "skin", "features
 @dataclass(frozen=True, eq=False)
 class HeadModel:
     chart: Chart
-    probes: Probes
     schemes: dict[str, Scheme]
 
     def scheme(self, name: str) -> Scheme:
@@ -33,7 +31,7 @@ class HeadModel:
         return self.schemes[name]
 
     def save(self, path: Path) -> None:
-        parts: dict[str, Any] = {"chart": self.chart, "probes": self.probes}
+        parts: dict[str, Any] = {"chart": self.chart}
         parts |= {f"schemes/{name}": scheme for name, scheme in self.schemes.items()}
         arrays = {
             f"{prefix}/{field.name}": _stored(field.name, getattr(part, field.name))
@@ -52,11 +50,11 @@ def load_head(path: str | None = None) -> HeadModel:
         prefix, _, name = key.rpartition("/")
         parts.setdefault(prefix, {})[name] = array if array.ndim else array.item()
     try:
-        chart, probes = Chart(**parts.pop("chart")), Probes(**parts.pop("probes"))
+        chart = Chart(**parts.pop("chart"))
         schemes = {name.removeprefix("schemes/"): Scheme(**part) for name, part in parts.items()}
     except (KeyError, TypeError) as error:
         raise UsageError(f"{file}: the head model is incomplete ({error})") from error
-    return HeadModel(chart, probes, schemes)
+    return HeadModel(chart, schemes)
 
 
 def _stored(name: str, value: Floats | int) -> Floats | int:

@@ -1,17 +1,20 @@
 """The 468-point landmark network: where to crop, and what it answers."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from streamrect.arrays import Floats
-from streamrect.face.boxes import Crop, box_around, centre, transform
+from streamrect.arrays import Floats, Pixels
+from streamrect.face import profile
+from streamrect.face.boxes import Crop, box_around, centre, roll_deg, transform
 from streamrect.face.tone import lifted
-from streamrect.frame import Detection
-from streamrect.networks import Network
+from streamrect.frame import Detection, HeadHint
+from streamrect.networks import Network, load_network
 from streamrect.picture import Picture
+from streamrect.weights import FACE_LANDMARKS
 
 SCHEME = "mesh468"
 INPUT_PX = 192
@@ -34,6 +37,7 @@ class Sighting:
     """How far that is from where it looked, in crop sides. Points are good only if it is small."""
     carried: bool = False
     """Moved here by optical flow from an earlier answer."""
+    hint: HeadHint | None = None
 
     @property
     def settled(self) -> bool:
@@ -45,55 +49,75 @@ class Sighting:
         return 0.5 + 0.5 * math.tanh(self.presence_logit / 8)
 
 
+Locator = Callable[[Picture, Crop], Sighting]
+
+
 def crop_for(detection: Detection) -> Crop:
     side_px = CROP_PER_FACE * max(detection.box_xywh[2:])
     return Crop(*centre(detection.box_xywh), side_px, detection.roll_deg)
 
 
 def crop_around(points_px: Floats) -> Crop:
-    # The eye line shrinks to nothing in profile, so the midline votes too.
     (left, right), (brow, chin) = _EYE_CORNERS, _BROW_AND_CHIN
     across, down = points_px[right] - points_px[left], points_px[chin] - points_px[brow]
-    roll = math.atan2(across[1] - down[0] / 2, across[0] + down[1] / 2)
+    roll = math.radians(roll_deg(across, down / 2))
     c, s = math.cos(roll), math.sin(roll)
     box = box_around(points_px[:, :2] @ np.array([[c, -s], [s, c]]))
     x, y = centre(box)
     return Crop(c * x - s * y, s * x + c * y, CROP_PER_FACE * max(box[2:]), math.degrees(roll))
 
 
-def locate(network: Network, picture: Picture, crop: Crop) -> Sighting:
+def load() -> Network:
+    """It answers with the points, the presence logit, and the layers that `profile` reads."""
+    return load_network(FACE_LANDMARKS, (213, 210, *profile.TENSORS))
+
+
+def prepared(rgb: Pixels) -> Floats:
+    return lifted(rgb, sum(cv2.mean(rgb[56:136, 56:136])) / 3, wanted_level=90)
+
+
+def look(picture: Picture, crop: Crop) -> tuple[Floats, float, list[Floats]]:
+    """The points, the presence logit and the inner layers."""
     to_input = crop.to_output(INPUT_PX)
-    rgb = picture.warp_rgb(to_input, (INPUT_PX, INPUT_PX))
-    level = sum(cv2.mean(rgb[56:136, 56:136])) / 3
-    answer, presence = network(lifted(rgb, level, wanted_level=90))
+    answer, presence, *tensors = load()(prepared(picture.warp_rgb(to_input, (INPUT_PX, INPUT_PX))))
     points = answer.reshape(-1, 3)
     points[:, :2] = transform(cv2.invertAffineTransform(to_input), points[:, :2])
     points[:, 2] *= -crop.side_px / INPUT_PX
-    found = crop_around(points)
-    return Sighting(points, float(presence.item()), found, _drift(crop, found))
+    return points, float(presence.item()), tensors
 
 
-def settle(network: Network, picture: Picture, crop: Crop) -> Sighting:
+def sighted(points_px: Floats, presence_logit: float, looked_in: Crop) -> Sighting:
+    found = crop_around(points_px)
+    return Sighting(points_px, presence_logit, found, _drift(looked_in, found))
+
+
+def locate(picture: Picture, crop: Crop) -> Sighting:
+    """By this network alone, which stops turning near 60°."""
+    points_px, presence_logit, _ = look(picture, crop)
+    return sighted(points_px, presence_logit, crop)
+
+
+def settle(locator: Locator, picture: Picture, crop: Crop) -> Sighting:
     """Locate from a rough crop, and look again until the answer stops moving.
 
     A turned face can take several passes, and reads as nearly frontal until it is centred.
     """
-    return _repeat(network, picture, crop, passes=6, tolerance=0.02)
+    return _repeat(locator, picture, crop, passes=6, tolerance=0.02)
 
 
-def follow(network: Network, picture: Picture, crop: Crop) -> Sighting:
+def follow(locator: Locator, picture: Picture, crop: Crop) -> Sighting:
     """Locate from the crop that the last frame gave. Only a sudden move needs more passes."""
-    return _repeat(network, picture, crop, passes=3, tolerance=_SETTLED_DRIFT)
+    return _repeat(locator, picture, crop, passes=3, tolerance=_SETTLED_DRIFT)
 
 
 def _repeat(
-    network: Network, picture: Picture, crop: Crop, passes: int, tolerance: float
+    locator: Locator, picture: Picture, crop: Crop, passes: int, tolerance: float
 ) -> Sighting:
-    sighting = locate(network, picture, crop)
+    sighting = locator(picture, crop)
     for _ in range(passes - 1):
         if sighting.presence_logit < _HOPELESS_LOGIT or sighting.drift < tolerance:
             break
-        sighting = locate(network, picture, sighting.crop)
+        sighting = locator(picture, sighting.crop)
     return sighting
 
 

@@ -1,6 +1,7 @@
 """From a fitted head to the pose that is reported, and the shape that a track keeps."""
 
 import math
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,7 +9,8 @@ from msgspec.structs import replace
 from streamrect.arrays import Box, Floats, Size
 from streamrect.face import rotation
 from streamrect.face.boxes import centre
-from streamrect.frame import HeadFit, Pose
+from streamrect.face.scheme import Scheme
+from streamrect.frame import HeadFit, Landmarks, Pose
 
 _LEAST_FIT = 0.17
 
@@ -27,13 +29,36 @@ class ShapeMemory:
         return replace(head, identity=np.asarray(self._total / self._weight, np.float32))
 
 
+def fit_head(scheme: Scheme, landmarks: Landmarks) -> HeadFit:
+    """The fit to the points, drawn toward the landmark model's own view of the head."""
+    hint = landmarks.hint
+    if hint and hint.share == 1:
+        return hint.head
+    fitted = scheme.fit(landmarks.points_px)
+    return _between(fitted, hint.head, hint.share) if hint else fitted
+
+
+def _between(a: HeadFit, b: HeadFit, share: float) -> HeadFit:
+    def mixed(first: Any, second: Any) -> Any:
+        return first + share * (second - first)
+
+    apart_rad = rotation.to_vector(a.rotation.T @ b.rotation)
+    return HeadFit(
+        a.rotation @ rotation.from_vector(share * apart_rad),
+        mixed(a.px_per_cm, b.px_per_cm),
+        (mixed(a.origin_px[0], b.origin_px[0]), mixed(a.origin_px[1], b.origin_px[1])),
+        mixed(a.identity, b.identity),
+        mixed(a.expression, b.expression),
+        mixed(a.misfit, b.misfit),
+    )
+
+
 def pose_of(head: HeadFit, score: float) -> Pose | None:
-    """None if the landmarks are not on a face: on a profile, they then often read as frontal."""
+    """None if the landmarks are not on a face: they then often read as frontal."""
     by_fit = score**2 / (1 + (head.misfit / 3) ** 4)
     if by_fit < _LEAST_FIT:
         return None
-    # The network stops turning near 60°, so a reading there could be anything up to profile.
-    by_turn = float(np.interp(off_axis_deg(head), (35, 55, 70), (1, 0.6, 0.25)))
+    by_turn = float(np.interp(off_axis_deg(head), (35, 60, 90), (1, 0.7, 0.5)))
     by_size = min(head.px_per_cm / 2.5, 1)
     return Pose(*rotation.to_angles(head.rotation), by_fit * by_turn * by_size)
 

@@ -1,79 +1,94 @@
-"""Divides the lamp's shading out of a face, and puts a soft frontal light in its place."""
+"""Moves the lamp of a face in the chart to the front."""
+
+import math
 
 import cv2
 import numpy as np
 
 from streamrect.arrays import Floats
 from streamrect.face import chart as charts
-from streamrect.face.chart import Chart, ramp
+from streamrect.face.chart import GRID, Chart
+from streamrect.face.layers import convolve
+from streamrect.face.relighter import WINDOW, blend, evidence, forward
 from streamrect.face.tone import LUMA
 
-_MOST_STRENGTH = 0.85
-_MOST_GAIN = 8
-_BLACK = 0.002
-"""Linear light below which a picture holds little but noise."""
+_SOFT, _HARD = 0.14, 0.28
+"""The lamp's strength across the face, from where it is left alone to where it is all moved."""
+_FROM_ABOVE = 0.3
+"""Portraits are lit a little from above, so that much counts as even."""
+_HARSH_LOG_GAINS = 0.45, 0.8
+"""Their deviation over the skin, from a room's soft light to a lamp with hard shadows."""
 
 
 def evenly_lit(
-    chart: Chart, colour: Floats, depth_cm: Floats, normals: Floats, seen: Floats, lamp: Floats
+    weights: dict[str, Floats],
+    chart: Chart,
+    colour: Floats,
+    seen: Floats,
+    lamp: Floats,
+    view: Floats,
 ) -> tuple[Floats, Floats]:
     """Relight a chart's linear colour, given the lamp's direction times its strength.
 
     Lit skin keeps its tone, be it light or dark. Also gives how legible each cell is: 0 in a
     shadow too deep to lift.
     """
-    luma = charts.from_texture(colour) @ LUMA + 1e-4
-    weights = seen * chart.skin
-    if weights.sum() < 30:
-        return colour, np.ones_like(luma)
-    gain = _lamp_gain(depth_cm, normals, lamp)
-    gain *= _balance(luma * gain, luma, seen * chart.face, abs(float(lamp[0])))
-    skin = weights > 0.5 * weights.max()
-    gain *= _bright(luma[skin]) / _bright((luma * gain)[skin])
+    x, y, z = lamp.tolist()
+    effect = float(
+        charts.ramp(
+            np.array(math.hypot(x, y - min(max(y, 0), _FROM_ABOVE), min(z, 0))), _SOFT, _HARD
+        )
+    )
+    skin = seen * chart.skin > 0.5
+    if not effect or skin.sum() < 30:
+        return colour, np.ones_like(seen)
+    small = charts.from_texture(colour)
+    luma = np.maximum(small @ LUMA, 0) + 1e-5
+    level = lit_level(luma[skin])
+    own, other, mean, legible = _factors(weights, chart, luma / level, seen, lamp, view, level)
+    relit = own * luma + other * luma[:, ::-1] + mean * level * chart.mean_luma
+    # Soft shading holds the face's shape, which recognizers read. So only its broad part goes.
+    log_gain = np.log(relit / luma)
+    harshness = float(charts.ramp(log_gain[skin].std(), *_HARSH_LOG_GAINS))
+    broad = np.exp(charts.spread(log_gain, seen * chart.face, 5))
+    own = broad + harshness * (own - broad)
+    other, mean, legible = harshness * other, harshness * mean, 1 + harshness * (legible - 1)
+    relit += (1 - harshness) * (broad * luma - relit)
+    exposure = lit_level(luma[skin], 0.9) / lit_level(relit[skin], 0.9)
 
     # Hair, ears and background are not lit as the face is, and are left alone.
-    reach = np.minimum(1.6 * cv2.GaussianBlur(chart.face, (0, 0), 2.5), 1)
-    broad = cv2.GaussianBlur(luma, (0, 0), 2)
-    lost = ramp(gain, 3, _MOST_GAIN) * ramp(broad, 2 * _BLACK, _BLACK / 2)
-    lost = np.maximum(lost, ramp(gain, 1.5 * _MOST_GAIN, 3 * _MOST_GAIN))
-    gain = charts.to_texture(np.clip(gain, 0.4, _MOST_GAIN) ** reach)
-    # As a camera's curve does, brightening eases off near white, and never clips.
-    brightest = np.maximum(np.maximum(colour[..., 0], colour[..., 1]), colour[..., 2])
-    gain /= np.sqrt(1 + np.maximum(gain**2 - 1, 0) * brightest**2)
-    return charts.weigh(colour, gain), 1 - cv2.GaussianBlur(lost * reach, (0, 0), 1.5)
+    reach = effect * chart.reach
+    own = 1 + reach * (exposure * own - 1)
+    other, mean = (np.float32(exposure) * reach * each for each in (other, mean))
+    tone = small[skin].mean(axis=0)
+    made_up = (mean * chart.mean_luma)[..., None] * (tone * level / (tone @ LUMA + 1e-5))
+    relit = charts.weigh(colour, charts.to_texture(own)) + charts.to_texture(made_up)
+    relit += charts.weigh(cv2.flip(colour, 1), charts.to_texture(other))
+    return relit, 1 + reach * (legible - 1)
 
 
-def _lamp_gain(depth_cm: Floats, normals: Floats, lamp: Floats) -> Floats:
-    """What moves the lamp to the front. A lamp that is there already changes nothing."""
-    length = float(np.linalg.norm(lamp)) + 1e-6
-    toward, strength = lamp / length, min(length, _MOST_STRENGTH)
-    direct = np.maximum(normals @ toward, 0) * ramp(charts.hidden_cm(depth_cm, toward), 0.6, 0)
-    wanted = strength * max(float(toward[2]), 0.6)
-    # The model is not quite this face: a sharp edge in the wrong place would show as a line.
-    had, wants = (
-        cv2.GaussianBlur(1 - share + share * shading, (0, 0), 2.2)
-        for share, shading in ((strength, direct), (wanted, normals[..., 2]))
-    )
-    # A lamp near the axis is hard to tell from the face's own colouring, and does no harm.
-    gain: Floats = (wants / had) ** np.float32(np.interp(toward[2], (0.8, 0.98), (1, 0.3)))
-    return gain
-
-
-def _balance(relit: Floats, luma: Floats, seen: Floats, sideways: float) -> Floats:
-    """The gain that evens out, from left to right, what the lamp's model did not explain.
-
-    Only broad differences between mirrored places count, so beards, moles and other marks stay.
-    The darker side of the picture does most of the moving, since less is known of it.
-    """
-    both = seen * seen[:, ::-1]
-    cells = float(np.interp(sideways, (0.2, 0.7), (5, 2)))
-    level, share = (cv2.GaussianBlur(a, (0, 0), cells) for a in (np.log(relit) * both, both))
-    difference = (level - level[:, ::-1]) / (share + 0.02)
-    lit = cv2.GaussianBlur(luma, (0, 0), 4) ** 2
-    gain: Floats = np.exp(-difference * lit[:, ::-1] / (lit + lit[:, ::-1]))
-    return gain
-
-
-def _bright(luma: Floats) -> float:
-    rank = int(0.8 * len(luma))
+def lit_level(luma: Floats, share: float = 0.8) -> float:
+    """Of skin that the lamp reaches, short of its highlights."""
+    rank = int(share * len(luma))
     return float(np.partition(luma, rank)[rank])
+
+
+def _factors(
+    weights: dict[str, Floats],
+    chart: Chart,
+    luma: Floats,
+    seen: Floats,
+    lamp: Floats,
+    view: Floats,
+    level: float,
+) -> Floats:
+    """The planes of `blend`, on the whole grid. The network knows lamps on the right only."""
+    side = 1 if lamp[0] >= 0 else -1
+    flip = np.array([side, 1, 1], np.float32)
+    luma, seen = luma[WINDOW][:, ::side], seen[WINDOW][:, ::side]
+    cells, setting = evidence(luma, seen, chart.normals[WINDOW], lamp * flip, view * flip, level)
+    answer = forward(convolve, weights, cells[None], setting[None])
+    planes = np.zeros((4, GRID, GRID), np.float32)
+    planes[[0, 3]] = 1
+    planes[:, *WINDOW] = np.concatenate(blend(np.exp, answer, seen[None]))[..., ::side]
+    return planes

@@ -8,17 +8,20 @@ and understates large turns.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from streamrect.arrays import Floats
 from streamrect.face import rotation
+from streamrect.face.chart import ramp
 from streamrect.frame import HeadFit
 
 Y_UP = np.array([1, -1, 1], np.float32)
 """Multiplies points to go between the picture's axes and the camera's."""
 _USUAL_MISFIT_CM = {3: 0.01, 2: 0.25}
 """By the points' dimensions. 2D detectors place each point by itself, and so miss by more."""
+_HANDOVER_COSINES = math.cos(math.radians(42)), math.cos(math.radians(60))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,13 @@ def align(shape_cm: Floats, points_px: Floats, weights: Floats) -> Alignment:
     return Alignment(turn, scale, origin, points @ (turn / scale) - shape)
 
 
+def rigid_effects(points: Floats) -> Floats:
+    """(6, n, 2): how points move across the view under a small turn, zoom and shift."""
+    x, y, z = points.T
+    one, zero = np.ones_like(x), np.zeros_like(x)
+    return np.array([[zero, z, -y, x, one, zero], [-z, zero, x, y, zero, one]]).transpose(1, 2, 0)
+
+
 def view_terms(view: Floats) -> Floats:
     """A polynomial basis for anything that changes smoothly with the view."""
     x, y, _ = view.tolist()
@@ -90,11 +100,26 @@ class Scheme:
     cells: Floats
     """(n, 2): where each point lies in the face chart."""
 
+    @cached_property
+    def frontal_slip_cm(self) -> Floats:
+        slip: Floats = self.slip[0].reshape(-1, 3)
+        return slip
+
+    @staticmethod
+    def handed_over(view: Floats) -> float:
+        """How far the profile network has taken over. Its points do not slip as the head turns."""
+        return float(ramp(view[2], *_HANDOVER_COSINES))
+
     def expected_cm(self, head: HeadFit, view: Floats) -> Floats:
         """Where the network would put its points on this head, seen from a direction."""
-        slip = (view_terms(view) @ self.slip).reshape(-1, 3)
-        points: Floats = morph(self.mean, self.modes, head.identity, head.expression) + slip
+        shape = morph(self.mean, self.modes, head.identity, head.expression)
+        points: Floats = shape + self.slip_cm(view)
         return points
+
+    def slip_cm(self, view: Floats) -> Floats:
+        slip: Floats = (view_terms(view) @ self.slip).reshape(-1, 3)
+        slip += self.handed_over(view) * (self.frontal_slip_cm - slip)
+        return slip
 
     def fit(self, points_px: Floats) -> HeadFit:
         rigid = align(self.mean, points_px, self.anchors)

@@ -27,3 +27,10 @@ def lifted(rgb: Pixels, level: float, wanted_level: float, black: float = 0.0) -
     power = math.log(wanted_level / 255) / math.log(min(max(level, 1), wanted_level) / 255)
     # Past this the curve shows noise rather than faces.
     return cv2.LUT(rgb, black + (1 - black) * _LEVELS ** max(power, 0.4))
+
+
+def as_colourful_as(skin: Floats, most: float = 1) -> Floats:
+    """The 3×3 map that takes the colour out of what is made up for a grey picture."""
+    share = np.interp(np.ptp(skin) / (skin.mean() + 1e-6), (0.03, 0.1), (0, most))
+    mixing: Floats = LUMA + share * (np.eye(3) - LUMA)
+    return mixing

@@ -19,6 +19,7 @@ from streamrect.picture import Picture
 _KEEP_LOGIT = -2.0
 _SURE_LOGIT = 6.0
 """Below this the network may be on half a face, so a detection gets to try too."""
+_CLEARLY_SURER_LOGIT = 4.0
 _RETRY_SHARE = 0.1
 """A hidden face is looked for less and less often: after this share of its time away."""
 
@@ -161,8 +162,11 @@ class Tracker:
             holder = next((track for track in weak if _coincide(seen, found[track])), None)
             if holder and sighting.presence_logit > found[holder].sighting.presence_logit:
                 found[holder] = seen
-            elif not any(_behind(seen, other) for other in known):
-                strangers.append(seen)
+                continue
+            # An ear or a cheek may have been taken for a face before the real one's turn came.
+            rivals = [other for other in known if _behind(seen, other)]
+            if all(other in strangers and _outdone(other, by=seen) for other in rivals):
+                strangers = [other for other in strangers if other not in rivals] + [seen]
         return strangers
 
     def _recognize(self, strangers: list[Seen], found: dict[Track, Seen], time_s: float) -> None:
@@ -181,6 +185,10 @@ class Tracker:
 
 def _sure(sighting: Sighting) -> bool:
     return sighting.presence_logit > _SURE_LOGIT and sighting.settled
+
+
+def _outdone(seen: Seen, by: Seen) -> bool:
+    return by.sighting.presence_logit > seen.sighting.presence_logit + _CLEARLY_SURER_LOGIT
 
 
 def _convincing(detection: Detection, seen: Seen) -> bool:

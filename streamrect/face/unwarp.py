@@ -5,23 +5,27 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 
 from streamrect.arrays import Floats, Pixels
 from streamrect.face import chart as charts
 from streamrect.face import rotation
+from streamrect.face.boxes import Crop, transform
 from streamrect.face.chart import GRID, Chart, ramp
 from streamrect.face.fill import fill_unseen
+from streamrect.face.outline import backdrop_colour, find_outline
 from streamrect.face.pose import off_axis_deg
 from streamrect.face.relight import evenly_lit
 from streamrect.face.scheme import Y_UP, Scheme, morph, project
 from streamrect.face.tone import to_linear
-from streamrect.frame import HeadFit, Light
+from streamrect.frame import HeadFit, Landmarks, Light
+from streamrect.picture import Picture
 
-NEARLY_FRONTAL_DEG = 22.0
-"""Up to this turn, the outline of the head is about where a frontal view has it."""
-
+_FRONTAL_YAW_DEG, _FRONTAL_TURN_DEG = 12, 22
+_CAPTURE_CM, _CAPTURE_PX = 37.5, 320
+_NEAR_PROFILE = 0.75
+"""The sine of the turn at which the nose is part of the outline."""
 _LEAST_PEAK = 0.12
-_ACROSS_CM = (np.arange(GRID, dtype=np.float32) - (GRID - 1) / 2) * charts.CELL_CM
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,7 @@ class Capture:
     head: HeadFit
     points_px: Floats
     light: Light | None
+    covered: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,51 +46,98 @@ class Unwarped:
     colour: Floats
     """Linear, evenly lit and complete, at the texture's size."""
     unfilled: Floats
+    backdrop: Floats
+    """One linear colour."""
     seen: Floats
     """On the grid, from 0 where hidden to 1 where the picture has detail enough."""
     inside: Floats
     """On the grid: 0 where the frame ended."""
     detail: Floats
     """On the grid: pixels of this view for each pixel of a frontal one."""
-    nudge_cm: Floats
-    """On the grid: what the landmarks add to the model's x and y."""
-    points_nudge_cm: Floats
+    places_cm: Floats
+    """On the grid: the x and y of each cell, for this person seen from the front."""
+    points_cm: Floats
+    """The same for each landmark."""
     turn_deg: float
+    yaw_deg: float
+    """Of the camera about the head: positive if it sees the right of the chart."""
+    turned: bool
+    """So far that the head's outline is not where a frontal view has it."""
 
 
-def unwarp(chart: Chart, scheme: Scheme, capture: Capture) -> Unwarped:
+def capture(picture: Picture, landmarks: Landmarks, head: HeadFit, light: Light | None) -> Capture:
+    x, y = project(head, np.array([0, 1.5, 3.5], np.float32)).tolist()
+    to_crop = Crop(x, y, _CAPTURE_CM * head.px_per_cm).to_output(_CAPTURE_PX)
+    corners = np.array([(0, 0), (picture.width, picture.height), head.origin_px])
+    left, top, right, bottom, x, y = transform(to_crop, corners).ravel().tolist()
+    return Capture(
+        picture.warp_rgb(to_crop, (_CAPTURE_PX, _CAPTURE_PX)),
+        (left, top, right, bottom),
+        replace(head, px_per_cm=_CAPTURE_PX / _CAPTURE_CM, origin_px=(x, y)),
+        transform(to_crop, landmarks.points_px[:, :2]),
+        light,
+        landmarks.hint.covered if landmarks.hint else None,
+    )
+
+
+def frontality(turn_deg: float) -> float:
+    """How far a view's landmarks tell of the face's width, rather than of the network's habits."""
+    return float(np.interp(turn_deg, (15, 40), (1, 0)))
+
+
+def unwarp(
+    chart: Chart, scheme: Scheme, capture: Capture, relighter: dict[str, Floats] | None = None
+) -> Unwarped:
     head = capture.head
+    turn_deg, view = off_axis_deg(head), head.rotation[2].astype(np.float32)
+    yaw_deg, _ = rotation.direction_angles(view)
+    turned = abs(yaw_deg) > _FRONTAL_YAW_DEG or turn_deg > _FRONTAL_TURN_DEG
     surface = morph(chart.mean, chart.modes, head.identity, head.expression)
+    if turned:
+        surface[..., 2] -= chart.recess_cm
+    visible, detail = visibility(surface[..., 2].copy(), view)
     # The model has few modes. Bending it through the landmarks puts lids and lips exactly right.
     offsets_px = scheme.offsets_px(head, capture.points_px).astype(np.float32)
-    depth_cm = np.ascontiguousarray(surface[..., 2])
-    normals = charts.normals(depth_cm)
-    view = head.rotation[2].astype(np.float32)
-    detail = np.clip(normals @ view / normals[..., 2], 0, 1.15)
-    visible = _visible(depth_cm, detail, view)
-    bend_px = _interpolate(scheme.cells, offsets_px, visible + 0.05)
+    covered = np.zeros(len(offsets_px)) if capture.covered is None else capture.covered
+    fields = _interpolate(scheme.cells, np.column_stack([offsets_px, covered]), visible + 0.05)
+    bend_px = np.ascontiguousarray(fields[..., :2])
     at_px = project(head, surface) + bend_px
+    if abs(view[0]) > _NEAR_PROFILE:
+        outline = find_outline(chart, head, capture.rgb, at_px)
+        at_px += outline.bend_px
+        visible *= ramp(outline.within_cm, 0.1, 0.35)
 
     pixels = charts.sample(capture.rgb, charts.to_texture(at_px))
     inside = _inside(at_px, capture.inside_xyxy)
-    seen = visible * inside
-    lamp = _in_head_axes(capture.light, head)
-    colour, legible = evenly_lit(chart, _exposed(to_linear(pixels)), depth_cm, normals, seen, lamp)
+    # A fringe and glasses belong to the likeness. What covers the face lower down does not.
+    hidden = ramp(fields[..., 2], 0.5, 0.85) * ramp(charts.HEIGHTS_CM, 3, 1.5) * chart.face
+    if turned:  # The neck is not where the chart has it.
+        hidden = np.maximum(hidden, ramp(chart.face, 0.9, 0.6) * ramp(charts.HEIGHTS_CM, -5, -6.5))
+    seen = visible * inside * (1 - hidden)
+    colour = _exposed(to_linear(pixels))
+    if relighter and capture.light:
+        lamp = _in_head_axes(capture.light, head)
+        colour, legible = evenly_lit(relighter, chart, colour, seen, lamp, view)
+    else:
+        legible = np.ones_like(seen)
 
-    to_head = (Y_UP[:2, None] * head.rotation[:2, :2] / head.px_per_cm).astype(np.float32)
-    seen *= legible
-    turn_deg = off_axis_deg(head)
-    if turn_deg > NEARLY_FRONTAL_DEG:
+    # Heights are seen as well from the side as from the front.
+    to_head = Y_UP[:2, None] * head.rotation[:2, :2] / head.px_per_cm * (frontality(turn_deg), 1)
+    to_head = to_head.astype(np.float32)
+    if turned:
         seen *= 1 - _strays(colour, seen, detail)
     return Unwarped(
         colour=fill_unseen(chart, colour, seen),
         unfilled=colour,
-        seen=seen,
+        backdrop=backdrop_colour(head, capture.rgb),
+        seen=seen * legible,
         inside=inside,
         detail=detail,
-        nudge_cm=bend_px @ to_head,
-        points_nudge_cm=offsets_px @ to_head,
+        places_cm=surface[..., :2] + bend_px @ to_head,
+        points_cm=scheme.expected_cm(head, np.array([0, 0, 1]))[:, :2] + offsets_px @ to_head,
         turn_deg=turn_deg,
+        yaw_deg=yaw_deg,
+        turned=turned,
     )
 
 
@@ -96,26 +148,29 @@ def _exposed(colour: Floats) -> Floats:
     return brightened
 
 
-def _in_head_axes(light: Light | None, head: HeadFit) -> Floats:
+def _in_head_axes(light: Light, head: HeadFit) -> Floats:
     """The lamp's direction times its strength."""
-    if light is None:
-        return np.zeros(3, np.float32)
     toward = rotation.direction(light.azimuth_deg, light.elevation_deg) @ head.rotation
     lamp: Floats = (light.strength * toward).astype(np.float32)
     return lamp
 
 
-def _visible(depth_cm: Floats, detail: Floats, view: Floats) -> Floats:
+def visibility(depth_cm: Floats, view: Floats) -> tuple[Floats, Floats]:
+    """How surely each cell shows, and in what detail."""
+    normals = charts.normals(depth_cm)
+    detail = np.clip(normals @ view / normals[..., 2], 0, 1.15)
     visible = ramp(charts.hidden_cm(depth_cm, view), 0.15, 0.0) * ramp(detail, 0.15, 0.45)
     # The further the head turns, the less sure its outline: keep clear of it, or the
     # background would be painted on the cheek.
-    margin = 1 + round(3 * math.hypot(view[0], view[1]))
+    margin = 1 + round(2 * math.hypot(view[0], view[1]))
     closed = cv2.morphologyEx(visible, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     clear = cv2.erode(closed, np.ones((2 * margin - 1,) * 2, np.uint8))
-    # Near profile the landmarks float off the face, and the midline is that outline.
-    doubt_cm = float(np.interp(abs(view[0]), (0.7, 0.91), (-13, 2.2)))
-    clear *= ramp(_ACROSS_CM * math.copysign(1, view[0]), doubt_cm - 0.5, doubt_cm + 0.5)
-    return cv2.GaussianBlur(clear, (0, 0), 0.6 * margin)
+    # The far half is seen askew, so its mirror image serves better as the turn grows.
+    doubt_cm = float(
+        np.interp(abs(view[0]), (0.17, 0.22, 0.5, 0.7, 0.91), (-13, -5.5, -5, -3.7, 0))
+    )
+    clear *= ramp(charts.ACROSS_CM * math.copysign(1, view[0]), doubt_cm - 0.5, doubt_cm + 0.5)
+    return cv2.GaussianBlur(clear, (0, 0), 0.6 * margin), detail
 
 
 def _strays(colour: Floats, seen: Floats, detail: Floats) -> Floats:
@@ -139,9 +194,9 @@ def _interpolate(cells: Floats, values: Floats, trust: Floats) -> Floats:
     """A smooth field on the grid through scattered values, which fades to 0 far from them."""
     column, row = np.clip(cells.astype(np.intp), 0, GRID - 1).T
     weights = trust[row, column]
-    splat = np.zeros((GRID, GRID, 3), np.float32)
+    splat = np.zeros((GRID, GRID, values.shape[1] + 1), np.float32)
     np.add.at(splat, (row, column), np.column_stack([values * weights[:, None], weights]))
     # Narrow where the points are dense, as on the lips; wide where they are sparse.
     total = cv2.GaussianBlur(splat, (0, 0), 1.2) + 0.4 * cv2.GaussianBlur(splat, (0, 0), 4)
-    field: Floats = total[..., :2] / (total[..., 2:] + 0.002)
+    field: Floats = total[..., :-1] / (total[..., -1:] + 0.002)
     return field

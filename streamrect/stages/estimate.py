@@ -8,8 +8,8 @@ from typing import Annotated, TypeVar
 from msgspec import Meta
 
 from streamrect.face.head import load_head
-from streamrect.face.light import estimate_light
-from streamrect.face.pose import ShapeMemory, camera_pose, pose_of
+from streamrect.face.light import estimate_light, load_light
+from streamrect.face.pose import ShapeMemory, camera_pose, fit_head, pose_of
 from streamrect.frame import Face, Frame, HeadFit, Landmarks, Light, Pose
 from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
@@ -68,7 +68,7 @@ class EstimateStage(Stage[EstimateOptionsT]):
         yield frame
 
     def _describe(self, face: Face, landmarks: Landmarks, frame: Frame) -> None:
-        head = self.head_model.scheme(landmarks.scheme).fit(landmarks.points_px)
+        head = fit_head(self.head_model.scheme(landmarks.scheme), landmarks)
         fitted = pose_of(head, face.score)
         shape = self._shapes.setdefault(face.track, ShapeMemory())
         face.head = shape.refine(head, fitted.confidence if fitted else 0)
@@ -79,10 +79,21 @@ class EstimateStage(Stage[EstimateOptionsT]):
             face.camera_pose = camera_pose(face.pose, face.box_xywh, size, self.options.fov_deg)
 
 
-class FitEstimate(EstimateStage[EstimateOptions]):
-    """Estimate pose by fitting a 3D head, and light by fitting its shading."""
+class FitOptions(EstimateOptions, frozen=True, kw_only=True):
+    light_model: str | None = None
+    """A file from `streamrect train light`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.light_model is not None:
+            load_light(self.light_model)
+
+
+class FitEstimate(EstimateStage[FitOptions]):
+    """Estimate pose by fitting a 3D head, and light from its shading."""
 
     def estimate(self, seen: Observation) -> tuple[Pose | None, Light | None]:
         if seen.fitted_pose is None:
             return None, None
-        return seen.fitted_pose, estimate_light(self.head_model.probes, seen.head, seen.picture)
+        model = load_light(self.options.light_model)
+        return seen.fitted_pose, estimate_light(model, seen.head, seen.picture)

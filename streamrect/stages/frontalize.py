@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Generic, Literal, Protocol, TypeVar
 
 from streamrect.face.head import load_head
-from streamrect.face.portrait import Portrait, View
+from streamrect.face.portrait import Models, Portrait, View
 from streamrect.face.quality import Quality, assess
+from streamrect.face.relighter import load_relighter
+from streamrect.face.sides import load_sides
 from streamrect.face.templates import TEMPLATES, TemplateName
 from streamrect.frame import Face, Frame, HeadFit, Shot
 from streamrect.picture import Picture
@@ -115,7 +117,17 @@ class FrontalizeStage(Stage[OptionsT], Generic[OptionsT, ViewT]):
 
 
 class MeshOptions(FrontalizeOptions, frozen=True, kw_only=True):
-    """`mesh` has only those that every method has."""
+    relight_model: str | None = None
+    """A file from `streamrect train relight`."""
+    sides_model: str | None = None
+    """A file from `streamrect train sides`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.relight_model is not None:
+            load_relighter(self.relight_model)
+        if self.sides_model is not None:
+            load_sides(self.sides_model)
 
 
 class _MeshAlbum(Portrait):
@@ -129,4 +141,10 @@ class MeshFrontalize(FrontalizeStage[MeshOptions, View]):
     """Synthesize a frontal, evenly lit face by 3D unwarp, fused over the track."""
 
     def album(self) -> Album[View]:
-        return _MeshAlbum(load_head(self.options.head_model), TEMPLATES[self.options.template])
+        options = self.options
+        models = Models(
+            load_head(options.head_model),
+            load_relighter(options.relight_model),
+            load_sides(options.sides_model),
+        )
+        return _MeshAlbum(models, TEMPLATES[options.template])

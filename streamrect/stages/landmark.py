@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from msgspec import Meta
 
@@ -11,11 +11,13 @@ from streamrect.face import landmarks
 from streamrect.face.boxes import Crop
 from streamrect.face.change import CutFinder, thumbnail
 from streamrect.face.flow import Flow
+from streamrect.face.handover import Handover
+from streamrect.face.head import load_head
 from streamrect.face.landmarks import Sighting
+from streamrect.face.reading import load_profile
 from streamrect.face.track import Track
 from streamrect.face.tracking import Landmarker, Tracker
 from streamrect.frame import Face, Frame, Landmarks, TrackEnd
-from streamrect.networks import load_network
 from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
 from streamrect.weights import FACE_LANDMARKS
@@ -30,7 +32,10 @@ class LandmarkOptions(Options, frozen=True, kw_only=True):
     """The most faces in one frame. The best detections go first."""
 
 
-class LandmarkStage(Stage[LandmarkOptions]):
+OptionsT = TypeVar("OptionsT", bound=LandmarkOptions)
+
+
+class LandmarkStage(Stage[OptionsT]):
     """The tracks, for any landmark model."""
 
     needs = frozenset({"detections"})
@@ -72,29 +77,38 @@ class LandmarkStage(Stage[LandmarkOptions]):
         return self._counts
 
 
-class Landmark(LandmarkStage):
-    """Track faces with the 468-point Face Mesh network."""
+class FaceMeshOptions(LandmarkOptions, frozen=True, kw_only=True):
+    profile_model: str | None = None
+    """A file from `streamrect train profile`."""
+
+    def __post_init__(self) -> None:
+        if self.profile_model is not None:
+            load_profile(self.profile_model)
+
+
+class Landmark(LandmarkStage[FaceMeshOptions]):
+    """Track faces to full profile, with the 468-point Face Mesh network and one of our own."""
 
     weights = (FACE_LANDMARKS,)
 
     def landmarker(self) -> Landmarker:
-        return _FaceMesh()
+        return _FaceMesh(self.options.profile_model)
 
 
 class _FaceMesh(Landmarker):
     scheme = landmarks.SCHEME
 
-    def __init__(self) -> None:
-        self._network = load_network(FACE_LANDMARKS)
+    def __init__(self, profile_model: str | None) -> None:
+        self._locate = Handover(load_profile(profile_model), load_head().scheme(self.scheme))
 
     def follow(self, picture: Picture, crop: Crop) -> Sighting:
-        return landmarks.follow(self._network, picture, crop)
+        return landmarks.follow(self._locate, picture, crop)
 
     def settle(self, picture: Picture, crop: Crop) -> Sighting:
-        return landmarks.settle(self._network, picture, crop)
+        return landmarks.settle(self._locate, picture, crop)
 
-    def flow(self, picture: Picture, sighting: Sighting) -> Flow:
-        return Flow(picture, sighting)
+    def flow(self, picture: Picture, sighting: Sighting) -> Flow | None:
+        return Flow(picture, sighting) if Flow.can_carry(sighting) else None
 
 
 def _face(track: Track, scheme: str) -> Face:
@@ -103,5 +117,5 @@ def _face(track: Track, scheme: str) -> Face:
         track=track.number,
         box_xywh=track.box_xywh,
         score=sighting.score,
-        landmarks=Landmarks(scheme, sighting.points_px, sighting.carried),
+        landmarks=Landmarks(scheme, sighting.points_px, sighting.carried, sighting.hint),
     )

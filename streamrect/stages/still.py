@@ -6,8 +6,8 @@ from streamrect.frame import Face, Frame
 from streamrect.picture import Picture
 from streamrect.stage import Context, SourceInfo
 from streamrect.stages.detect import Detect, DetectOptions
-from streamrect.stages.estimate import EstimateOptions, FitEstimate
-from streamrect.stages.landmark import Landmark, LandmarkOptions
+from streamrect.stages.estimate import FitEstimate, FitOptions
+from streamrect.stages.landmark import FaceMeshOptions, Landmark
 from streamrect.weights import fetch
 
 _STILL = SourceInfo(name="still", kind="still")
@@ -19,14 +19,14 @@ def fetch_weights() -> None:
     fetch([*Detect.weights, *Landmark.weights])
 
 
-def largest_face(picture: Picture) -> Face | None:
+def largest_face(picture: Picture, profile_model: str | None = None) -> Face | None:
     """Of a portrait: the face is taken to fill a seventh of the short side at least."""
     least_px = max(min(picture.width, picture.height) / _FACES_PER_SHORT_SIDE, 20)
     frame = Frame(source=_STILL.name, index=0, time_s=0, picture=picture, last=True)
     for stage in (
         Detect(DetectOptions(min_face_px=least_px), _CONTEXT),
-        Landmark(LandmarkOptions(), _CONTEXT),
-        FitEstimate(EstimateOptions(), _CONTEXT),
+        Landmark(FaceMeshOptions(profile_model=profile_model), _CONTEXT),
+        FitEstimate(FitOptions(), _CONTEXT),
     ):
         stage.start()
         (frame,) = stage.process(frame)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from streamrect.arrays import Floats, Indices
 from streamrect.face import rotation
@@ -38,6 +39,11 @@ def find_vertices(ict: IctHead, trials: Sequence[Trial]) -> Indices:
         cost += (vertices**2).sum(axis=1) - 2 * trial.points_px[:, :2] @ vertices.T
     nearest: Indices = cost.argmin(axis=1)
     return nearest
+
+
+def vertices_of(ict: IctHead, scheme: Scheme) -> Indices:
+    """Those that a calibrated scheme's points were tied to."""
+    return np.asarray(KDTree(ict.mean[FACE]).query(scheme.mean)[1])
 
 
 def calibrate(ict: IctHead, trials: Sequence[Trial], vertices: Indices) -> Scheme:

@@ -1,6 +1,4 @@
-"""Resamples the ICT head as the face chart, and chooses the probes for light."""
-
-from collections.abc import Sequence
+"""Resamples the ICT head as the face chart."""
 
 import cv2
 import numpy as np
@@ -10,20 +8,12 @@ from scipy.sparse.linalg import splu
 
 from streamrect.arrays import Floats, Indices
 from streamrect.face.chart import CELL_CM, GRID, SIDE_CM, TEXTURE_PX, TOP_CM, Chart, ramp, to_grid
-from streamrect.face.light import Probes
-from streamrect.face.tone import LUMA
 from streamrect.training.calibrate import PARTED, kept_modes
-from streamrect.training.ict import EYEBALLS, INNER_FACE, SKIN, IctHead
-from streamrect.training.people import cheek_colour
-from streamrect.training.raster import exposed, rasterize, vertex_normals
+from streamrect.training.ict import EYEBALLS, SKIN, IctHead
+from streamrect.training.raster import rasterize
 
 _SKIRT_DEPTH_CM = 2.5
 _CORNEA_CM = 0.25
-_PROBE_SPACING_CM = 0.62
-_LAMP_COUNT = 600
-_SHADING_HEADS = 6
-_MARKING_COUNT = 8
-_PATTERN_COUNT = 24
 
 
 def build_chart(ict: IctHead) -> Chart:
@@ -72,53 +62,6 @@ def build_chart(ict: IctHead) -> Chart:
     )
 
 
-def build_probes(ict: IctHead, skins: Sequence[Floats], rng: np.random.Generator) -> Probes:
-    x, y, z = ict.mean[INNER_FACE].T
-    normals = vertex_normals(ict.mean, ict.opaque_tris)
-    outward = exposed(ict.mean, normals, ict.opaque_tris, np.array([0, 0, 1.0]))[INNER_FACE] > 0.9
-    usable = outward & (z > 5.5) & (y < 8.6) & (y + 0.45 * z > -2.4) & (x >= 0)
-    half = _thinned(ict.mean, np.flatnonzero(usable & (_bare(ict.mean[INNER_FACE]) > 0.5)))
-    mirrored = [np.linalg.norm(ict.mean - p * (-1, 1, 1), axis=1).argmin() for p in ict.mean[half]]
-    chosen = np.union1d(half, mirrored)
-
-    column, row = (ict.uv[chosen] * len(skins[0])).astype(int).T
-    levels = np.log(
-        [
-            cv2.GaussianBlur(side @ LUMA, (0, 0), 3)[row, column] / (cheek_colour(side) @ LUMA)
-            for skin in skins
-            for side in (skin, skin[:, ::-1])
-        ]
-    )
-    albedo = np.median(levels, axis=0)
-    departures = np.clip(levels - albedo - np.median(levels - albedo, axis=1)[:, None], -0.7, 0.7)
-    _, spread, patterns = np.linalg.svd(departures / np.sqrt(len(levels)), full_matrices=False)
-    markings = (spread[:, None] * patterns)[:_MARKING_COUNT]
-    variance = (departures**2).mean(axis=0) - (markings**2).sum(axis=0)
-    lamps = _sphere(_LAMP_COUNT)
-    lamps = lamps[lamps[:, 2] > -0.5]
-    # The average over several heads has soft edges, as a guess about an unknown head should.
-    shading = np.zeros((len(lamps), len(chosen)), np.float32)
-    tris = ict.tris_within(SKIN)
-    for identity in rng.normal(size=(_SHADING_HEADS // 2, len(ict.identity))):
-        for shape in (ict.shape(identity, {}), ict.shape(-identity, {})):
-            own = vertex_normals(shape, ict.opaque_tris)
-            for index, lamp in enumerate(lamps):
-                free = exposed(shape, own, tris, lamp)[chosen]
-                shading[index] += free * np.maximum(own[chosen] @ lamp, 0) / _SHADING_HEADS
-    patterns = np.linalg.svd(shading, full_matrices=False)[2][:_PATTERN_COUNT]
-    return Probes(
-        ict.mean[chosen],
-        kept_modes(ict)[:, chosen],
-        normals[chosen],
-        np.exp(albedo),
-        markings,
-        0.01 / (0.01 + variance),
-        lamps,
-        shading @ patterns.T,
-        patterns,
-    )
-
-
 def _near(
     points_cm: Floats, centre_cm: tuple[float, float], radii_cm: tuple[float, float]
 ) -> Floats:
@@ -143,20 +86,3 @@ def _filled(image: Floats, known: Floats) -> Floats:
     solver = splu(laplacian[free][:, free].tocsc())
     values[free] = solver.solve(-laplacian[free][:, ~free] @ values[~free])
     return values.reshape(image.shape)
-
-
-def _thinned(points_cm: Floats, candidates: Indices) -> Indices:
-    kept = [candidates[0]]
-    for index in candidates:
-        if np.linalg.norm(points_cm[kept] - points_cm[index], axis=1).min() > _PROBE_SPACING_CM:
-            kept.append(index)
-    return np.array(kept)
-
-
-def _sphere(count: int) -> Floats:
-    """Evenly spread directions: a Fibonacci lattice."""
-    z = 1 - (2 * np.arange(count) + 1) / count
-    around = np.pi * (3 - np.sqrt(5)) * np.arange(count)
-    return np.column_stack(
-        [np.sqrt(1 - z * z) * np.cos(around), np.sqrt(1 - z * z) * np.sin(around), z]
-    )

@@ -17,7 +17,7 @@ from streamrect.face.landmarks import SCHEME
 from streamrect.face.scheme import Scheme
 from streamrect.training import ibug
 from streamrect.training.calibrate import calibrate, find_vertices
-from streamrect.training.charting import build_chart, build_probes
+from streamrect.training.charting import build_chart
 from streamrect.training.ict import IctHead
 from streamrect.training.london import extract_skins, mean_face
 from streamrect.training.skins import SkinModel
@@ -54,4 +54,4 @@ def train_head(
     chart = replace(chart, mean_face=mean_face(chart, scheme, people))
     outlined = list(ibug.simulate(ict, trials, rng))
     schemes = {SCHEME: scheme, ibug.SCHEME: calibrate(ict, outlined, ibug.VERTICES)}
-    return HeadModel(chart, build_probes(ict, skins, rng), schemes), SkinModel.learn(skins)
+    return HeadModel(chart, schemes), SkinModel.learn(skins)

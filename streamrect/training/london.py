@@ -1,6 +1,6 @@
 """Skin textures from the Face Research Lab London Set, with the studio's light divided out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from streamrect.arrays import Floats, Pixels
 from streamrect.errors import UsageError
 from streamrect.face import detection
 from streamrect.face.chart import Chart, from_texture, mix, ramp, to_texture
-from streamrect.face.landmarks import crop_for, settle
+from streamrect.face.landmarks import Locator, Sighting, crop_for, locate, settle
 from streamrect.face.scheme import Scheme, project
 from streamrect.face.tone import LUMA, to_linear
 from streamrect.face.unwarp import Capture, unwarp
@@ -23,11 +23,17 @@ from streamrect.training.ict import FACE, IctHead
 from streamrect.training.people import cheek_colour
 from streamrect.training.raster import exposed, rasterize, vertex_normals
 from streamrect.training.trials import EXPRESSIONS
-from streamrect.weights import FACE_DETECTOR, FACE_LANDMARKS
+from streamrect.weights import FACE_DETECTOR
 
 TEXTURE_PX = 384
 _VIEWS = ("neutral_front", "neutral_left_3quarter", "neutral_right_3quarter")
-"""The landmark network cannot place a profile."""
+"""Those that Face Mesh can place by itself."""
+FRONTS = "neutral_front", "smiling_front"
+ALL_VIEWS = tuple(
+    f"{expression}_{view}"
+    for expression in ("neutral", "smiling")
+    for view in ("front", "left_3quarter", "right_3quarter", "left_profile", "right_profile")
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +45,14 @@ class _Unwrapped:
     weight: Floats
 
 
-def list_people(folder: Path) -> list[list[Path]]:
-    """Each person's neutral pictures, the front first.
+def list_people(folder: Path, views: Sequence[str] = _VIEWS) -> list[list[Path]]:
+    """Each person's pictures, the front first.
 
     A picture's path starts with its person's number and names its view, both as the set is
     published (`neutral_front/001_03.jpg`) and when flattened (`001_neutral_front.jpg`).
     """
     people: dict[str, list[Path]] = {}
-    for view in _VIEWS:
+    for view in views:
         for path in sorted(folder.rglob("*.jpg")):
             if view in f"{path.parent.name}/{path.name}" and path.name[0].isdigit():
                 people.setdefault(path.name.split("_")[0], []).append(path)
@@ -77,14 +83,16 @@ def extract_skins(ict: IctHead, scheme: Scheme, people: list[list[Path]]) -> Ite
         yield (tone + bare * (total / weights - tone)).astype(np.float32)
 
 
+def unwarp_front(chart: Chart, scheme: Scheme, path: Path) -> Floats:
+    """A frontal picture's linear colour in the chart, as it was lit."""
+    rgb, sighting = read_face(path)
+    points, whole = sighting.points_px, (0, 0, rgb.shape[1], rgb.shape[0])
+    return unwarp(chart, scheme, Capture(rgb, whole, scheme.fit(points), points, None)).unfilled
+
+
 def mean_face(chart: Chart, scheme: Scheme, people: list[list[Path]]) -> Floats:
     """The average of everyone's front, in the chart."""
-    total = np.zeros_like(chart.mean_face)
-    for paths in people:
-        rgb, points = _read(paths[0])
-        head = scheme.fit(points)
-        whole = 0, 0, rgb.shape[1], rgb.shape[0]
-        total += unwarp(chart, scheme, Capture(rgb, whole, head, points, None)).unfilled
+    total = np.sum([unwarp_front(chart, scheme, paths[0]) for paths in people], axis=0)
     face = (total + total[:, ::-1]) / (2 * len(people))
     plain = np.tensordot(chart.skin, from_texture(face), 2) / chart.skin.sum()
     return mix(np.full_like(face, plain), face, to_texture(ramp(chart.face, 0.6, 1)))
@@ -97,7 +105,8 @@ def _in_texture(ict: IctHead, values: Floats) -> Floats:
 
 
 def _unwrap(ict: IctHead, scheme: Scheme, path: Path) -> _Unwrapped:
-    rgb, points_px = _read(path)
+    rgb, sighting = read_face(path)
+    points_px = sighting.points_px
     head = scheme.fit(points_px)
     shape = ict.shape(head.identity, dict(zip(EXPRESSIONS, head.expression, strict=True)))
     normals = vertex_normals(shape, ict.opaque_tris)
@@ -111,17 +120,27 @@ def _unwrap(ict: IctHead, scheme: Scheme, path: Path) -> _Unwrapped:
     return _Unwrapped(colour, maps[..., 2:5], cv2.GaussianBlur(maps[..., 5], (0, 0), 2))
 
 
-def _read(path: Path) -> tuple[Pixels, Floats]:
+def read_face(path: Path, locator: Locator = locate) -> tuple[Pixels, Sighting]:
     """A picture, and the landmarks of its one face."""
     rgb = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
     if rgb is None:
         raise UsageError(f"{path}: not a picture")
     picture = Picture.from_rgb(rgb)
     whole = detection.plan_tiles((picture.width, picture.height), picture.height)[0]
-    found = detection.suppress(detection.scan(load_network(FACE_DETECTOR), picture, whole, 0.3))
+    found = detection.suppress(detection.scan(load_network(FACE_DETECTOR), picture, whole, 0.15))
     if not found:
         raise UsageError(f"{path}: found no face")
-    return rgb, settle(load_network(FACE_LANDMARKS), picture, crop_for(found[0])).points_px
+    return rgb, settle(locator, picture, crop_for(found[0]))
+
+
+def matte(rgb: Pixels) -> Floats:
+    """1 on the person, and 0 on a plain backdrop that the top corners show."""
+    ycc = cv2.GaussianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb), (3, 3), 0).astype(np.float32)
+    luma, red, blue = cv2.split(ycc - np.median(ycc[:20], axis=(0, 1)))
+    unlike = np.maximum(-luma / 45, np.hypot(red, blue) / 7)
+    _, regions = cv2.connectedComponents((unlike < 1).astype(np.uint8), connectivity=4)
+    backdrop = np.isin(regions, regions[0, [0, -1]]).astype(np.uint8)
+    return cv2.GaussianBlur(1 - cv2.dilate(backdrop, np.ones((2, 2))).astype(np.float32), (3, 3), 0)
 
 
 def _spread(ict: IctHead, scheme: Scheme, head: HeadFit, points_px: Floats) -> Floats:

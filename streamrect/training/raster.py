@@ -21,6 +21,13 @@ def rasterize(points: Floats, tris: Indices, values: Floats, size: Size) -> tupl
     return image, depth
 
 
+def grid_tris(rows: int, columns: int) -> Indices:
+    """Two triangles for each cell of a grid whose vertices are listed row by row."""
+    corners = np.arange(rows * columns).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
+    halves = np.array([(0, 1, columns), (1, columns + 1, columns)])
+    return np.concatenate([corners + half for half in halves]).astype(np.int32)
+
+
 def vertex_normals(vertices: Floats, tris: Indices) -> Floats:
     sums = np.zeros(vertices.shape, np.float32)
     _add_face_normals(_plain(vertices), tris, sums)

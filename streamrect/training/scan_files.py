@@ -13,14 +13,14 @@ from streamrect.arrays import Floats, Indices, Pixels
 from streamrect.errors import UsageError
 from streamrect.face import detection
 from streamrect.face.head import load_head
-from streamrect.face.landmarks import SCHEME, crop_for, settle
+from streamrect.face.landmarks import SCHEME, crop_for, locate, settle
 from streamrect.face.scheme import Y_UP, align
 from streamrect.face.tone import to_linear, to_pixels
 from streamrect.networks import load_network
 from streamrect.picture import Picture
 from streamrect.training.raster import rasterize, vertex_normals
 from streamrect.training.scans import Scan, colours_at
-from streamrect.weights import FACE_DETECTOR, FACE_LANDMARKS
+from streamrect.weights import FACE_DETECTOR
 
 _ARCHIVE = "scan.npz"
 _VIEW_PX = 384
@@ -136,7 +136,7 @@ def _find_landmarks(scan: Scan, reach_cm: float | None = None) -> tuple[Floats, 
     faces = detection.suppress(detection.scan(load_network(FACE_DETECTOR), picture, whole, 0.4))
     if not faces:
         return None
-    sighting = settle(load_network(FACE_LANDMARKS), picture, crop_for(faces[0]))
+    sighting = settle(locate, picture, crop_for(faces[0]))
     scheme = load_head().scheme(SCHEME)
     head = scheme.fit(sighting.points_px)
     if sighting.presence_logit < 0:

@@ -65,13 +65,13 @@ def render(
         region = canvas[top:bottom, left:right]
         if region.size:
             size = region.shape[1], region.shape[0]
-            light = exposure * _shade(ict, vertices, sitter.person, lamp)
+            light = exposure * shade(ict, vertices, sitter.person, lamp)
             colour, alpha = _paint(ict, sitter.person, points - (left, top, 0), light, size)
             region[:] = to_pixels(colour + to_linear(region) * (1 - alpha[..., None]))
     return canvas
 
 
-def _shade(ict: IctHead, vertices: Floats, person: Person, lamp: Light) -> Floats:
+def shade(ict: IctHead, vertices: Floats, person: Person, lamp: Light) -> Floats:
     """The diffuse and the glossy light at each vertex."""
     normals = vertex_normals(vertices, ict.opaque_tris)
     toward = rotation.direction(lamp.azimuth_deg, lamp.elevation_deg)
@@ -87,16 +87,24 @@ def _paint(
     ict: IctHead, person: Person, points: Floats, light: Floats, size: Size
 ) -> tuple[Floats, Floats]:
     """Linear colour, already multiplied by its opacity, and that opacity."""
+    fine = size[0] * _SAMPLES, size[1] * _SAMPLES
+    sharp, depth = paint_sharp(ict, person, points * _SAMPLES, light, fine)
+    layers = sharp, np.isfinite(depth).astype(np.float32)
+    colour, alpha = (cv2.resize(layer, size, interpolation=cv2.INTER_AREA) for layer in layers)
+    return colour, alpha
+
+
+def paint_sharp(
+    ict: IctHead, person: Person, points: Floats, light: Floats, size: Size
+) -> tuple[Floats, Floats]:
+    """Linear colour and depth, at one sample for each pixel."""
     diffuse, gloss, cover = light[:, :1], light[:, 1:], person.cover[:, None]
     values = np.hstack(
         [person.paint * cover * diffuse + gloss, (1 - cover) * diffuse, ict.uv * len(person.skin)]
     )
-    fine = size[0] * _SAMPLES, size[1] * _SAMPLES
-    image, depth = rasterize(points * _SAMPLES, ict.opaque_tris, values, fine)
+    image, depth = rasterize(points, ict.opaque_tris, values, size)
     skin = cv2.remap(person.skin, image[..., 4] - 0.5, image[..., 5] - 0.5, cv2.INTER_LINEAR)
-    layers = image[..., :3] + skin * image[..., 3:4], np.isfinite(depth).astype(np.float32)
-    colour, alpha = (cv2.resize(layer, size, interpolation=cv2.INTER_AREA) for layer in layers)
-    return colour, alpha
+    return image[..., :3] + skin * image[..., 3:4], depth
 
 
 def cluttered_backdrop(size: Size, rng: np.random.Generator) -> Pixels:

@@ -8,14 +8,12 @@ import numpy as np
 
 from streamrect.arrays import Floats
 from streamrect.face.boxes import Crop
-from streamrect.face.landmarks import settle
+from streamrect.face.landmarks import locate, settle
 from streamrect.frame import Light, Pose
-from streamrect.networks import load_network
 from streamrect.picture import Picture
 from streamrect.training.ict import IctHead
 from streamrect.training.people import Person, invent_person
 from streamrect.training.scene import Sitter, cluttered_backdrop, render, with_noise
-from streamrect.weights import FACE_LANDMARKS
 
 # Each expression's chance, and its largest weight.
 EXPRESSIONS = {
@@ -46,7 +44,6 @@ class Trial:
 def run_trials(
     ict: IctHead, skins: Sequence[Floats], count: int, rng: np.random.Generator
 ) -> Iterator[Trial]:
-    network = load_network(FACE_LANDMARKS)
     for _ in range(count):
         sitter = random_sitter(ict, skins, rng)
         lamp = Light(rng.normal(0, 35), rng.normal(20, 22), rng.uniform(0.2, 0.92))
@@ -55,7 +52,7 @@ def run_trials(
         rgb = with_noise(cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.2, 1)), rng, rng.uniform(0, 4))
         x, y, _ = sitter.project((sitter.turn @ (0, 1, 6.5))[None])[0]
         start = Crop(x, y, 1.7 * sitter.face_width_px, sitter.pose.roll_deg + rng.normal(0, 5))
-        sighting = settle(network, Picture.from_rgb(rgb), start)
+        sighting = settle(locate, Picture.from_rgb(rgb), start)
         if sighting.presence_logit > 0:
             # Thousands of trials are kept, so they let go of their colours.
             nothing = np.empty(0)
@@ -69,10 +66,14 @@ def random_sitter(ict: IctHead, skins: Sequence[Floats], rng: np.random.Generato
     person = invent_person(ict, skin, rng)
     yaw_deg = rng.uniform(-80, 80) if rng.random() < 0.6 else rng.normal(0, 20)
     pose = Pose(yaw_deg, rng.normal(0, 16), rng.normal(0, 8))
-    expression = {
-        name: rng.uniform(0, most) * (rng.random() < chance)
-        for name, (chance, most) in EXPRESSIONS.items()
-    }
+    expression = random_expression(rng)
     width_px = rng.uniform(70, 110)
     centre_px = _SIDE_PX / 2 - 0.4 * width_px * np.sin(np.radians(yaw_deg)), _SIDE_PX / 2
     return Sitter(person, pose, centre_px, width_px, expression, 1 / rng.uniform(1 / 400, 1 / 60))
+
+
+def random_expression(rng: np.random.Generator) -> dict[str, float]:
+    return {
+        name: rng.uniform(0, most) * (rng.random() < chance)
+        for name, (chance, most) in EXPRESSIONS.items()
+    }

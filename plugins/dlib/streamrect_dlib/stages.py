@@ -14,6 +14,7 @@ from streamrect import (
     Detection,
     DetectStage,
     Landmarker,
+    LandmarkOptions,
     LandmarkStage,
     Picture,
     Sighting,
@@ -53,7 +54,7 @@ class HogDetect(DetectStage):
             yield Detection((*corner, box.width() / zoom, box.height() / zoom), _score_for(margin))
 
 
-class Landmark68(LandmarkStage):
+class Landmark68(LandmarkStage[LandmarkOptions]):
     """Track near-frontal faces with dlib's 68-point predictor (not for commercial use)."""
 
     weights = (PREDICTOR,)

@@ -1,0 +1,1 @@
+"""Trains the network that reads the light from probes on the face."""

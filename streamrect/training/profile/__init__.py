@@ -1,0 +1,1 @@
+"""Trains the network that carries the landmarks on to full profile."""

@@ -1,0 +1,1 @@
+"""Trains the network that moves the lamp to the front."""
