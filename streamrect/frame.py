@@ -147,6 +147,8 @@ class Frame(Struct, kw_only=True):
     """
     last: bool = False
     """Every source ends with exactly one such frame, and open tracks end on it."""
+    cut: bool | None = None
+    """Whether a new scene begins here; None until a stage has looked."""
     detections: list[Detection] = []
     faces: list[Face] = []
     tracks_ended: list[TrackEnd] = []

@@ -20,12 +20,16 @@ def load_network(weights: Weights, tensors: tuple[int, ...] = ()) -> Network:
     Given tensors by number, it answers with those, so that inner layers can be read.
     """
     model = weights.path().read_bytes()
+    return build_network(_with_outputs(model, tensors) if tensors else model)
+
+
+def build_network(model: bytes, input_shape: tuple[int, ...] = ()) -> Network:
     # Workers already fill the cores, and one thread keeps results the same everywhere.
-    interpreter = Interpreter(
-        model_content=_with_outputs(model, tensors) if tensors else model, num_threads=1
-    )
-    interpreter.allocate_tensors()
+    interpreter = Interpreter(model_content=model, num_threads=1)
     entrance = interpreter.get_input_details()[0]["index"]
+    if input_shape:
+        interpreter.resize_tensor_input(entrance, input_shape)
+    interpreter.allocate_tensors()
     exits = [output["index"] for output in interpreter.get_output_details()]
 
     def run(picture: Floats) -> list[Floats]:

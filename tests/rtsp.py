@@ -37,7 +37,7 @@ def write_clip(path, pictures, *, rate_hz=15, codec="libx264", keyframe_every=15
         stream = container.add_stream(codec, rate_hz, options | _ENCODER_OPTIONS[codec])
         for index, rgb in enumerate(pictures):
             if index == 0:
-                stream.height, stream.width = rgb.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = rgb.shape[:2]
             frame = av.VideoFrame.from_ndarray(rgb)
             frame.pts = index
             container.mux(stream.encode(frame))

@@ -192,3 +192,13 @@ def test_workers_die_with_their_parent_and_leave_no_file(start, temporary):
     finish(process)
     assert not any(line["last"] for line in read_log(Path("out/log")))
     assert list(temporary.iterdir()) == []
+
+
+def test_profile_charges_a_wait_to_the_stage_that_waits(start):
+    out, _ = start(*RUN, "clip.mp4", "--set=step.delay_ms=3", "--profile").communicate()
+    rows = re.findall(r"\| (\w+) +\| (\w+) +\| +100 \| +([\d.]+) ms \| +([\d.]+) ms", out)
+    places = [row[:2] for row in rows]
+    assert places == [("source", "source"), ("step", "second"), ("log", "second")]
+    _, (step_ms, step_queued_ms), (_, log_queued_ms) = (map(float, row[2:]) for row in rows)
+    assert step_ms > 2.9
+    assert step_queued_ms > log_queued_ms == 0

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from streamrect.face import chart, rotation
 from streamrect.face.boxes import Crop, transform
-from streamrect.face.detection import INPUT_PX, plan_tiles
+from streamrect.face.detection import plan_tiles
 from streamrect.face.head import load_head
 from streamrect.face.pose import camera_pose
 from streamrect.face.scheme import project
@@ -54,11 +54,11 @@ def test_every_face_is_whole_and_of_a_known_size_in_some_tile(width, height, siz
     face_px = short_px / 24 ** (1 - size)
     left, top = x * (width - face_px), y * (height - face_px)
     assert any(
-        9.99 <= face_px * INPUT_PX / side <= 90
-        and tile_x - 1e-6 <= left <= tile_x + side - face_px + 1e-6
-        and tile_y - 1e-6 <= top <= tile_y + side - face_px + 1e-6
+        0.999 <= face_px / tile.smallest_face_px <= 9
+        and tile_x - 1e-6 <= left <= tile_x + wide - face_px + 1e-6
+        and tile_y - 1e-6 <= top <= tile_y + high - face_px + 1e-6
         for tile in plan_tiles((width, height), short_px / 24)
-        for tile_x, tile_y, side, _ in [tile.box_xywh]
+        for tile_x, tile_y, wide, high in [tile.box_xywh]
     )
 
 

@@ -6,6 +6,7 @@ from made_up import a_face, a_frame, drive, flat_picture, started
 from msgspec.structs import astuple
 
 from streamrect.face import rotation
+from streamrect.face.smoothing import LightSmoother
 from streamrect.frame import Light, Pose, TrackEnd
 from streamrect.stages.smooth import Smooth, SmoothOptions
 
@@ -180,3 +181,14 @@ def test_any_stream_comes_out_whole_with_tracks_kept_apart(moments, lookahead):
                 assert (smoothed is None) == (raw is None)
                 assert raw is None or np.isfinite(astuple(smoothed)[:4]).all()
             assert not face.light or 0 <= face.light.strength <= 1
+
+
+def test_a_light_that_is_held_between_estimates_still_glides():
+    smoother = LightSmoother(lag=8)
+    held = [Light(index // 3 * 3.0, 0, 0.7) for index in range(90)]
+    azimuths_deg = []
+    for index, light in enumerate(held):
+        smoother.push(index / 30, light, may_be_held=True)
+        if index >= 8:
+            azimuths_deg.append(smoother.pop(held[index - 8]).azimuth_deg)
+    assert azimuths_deg[30:] == pytest.approx(range(30, 82), abs=0.5)

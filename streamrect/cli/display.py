@@ -3,12 +3,13 @@
 import sys
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Self
 
 from streamrect.engine.supervisor import Status
+from streamrect.evaluation.table import COUNT, MILLISECONDS, TEXT, Cell, Table
 
 _BAR_WIDTH = 24
 _LOG_EVERY_S, _LIVE_LOG_EVERY_S = 10.0, 60.0
@@ -75,3 +76,19 @@ def summary(status: Status, counts: Mapping[str, int], elapsed_s: float) -> str:
     line = f"{', '.join(parts)} in {elapsed_s:.1f} s ({status.frames / elapsed_s:,.0f} frames/s)"
     failed = len(status.problems)
     return f"{line}; {failed} of the inputs could not be read in full" if failed else line
+
+
+def profile_table(status: Status, workers: Mapping[str, Sequence[str]]) -> Table:
+    """Given the stages in each worker."""
+    columns = {"Stage": TEXT, "Worker": TEXT, "Frames": COUNT}
+    columns |= dict.fromkeys(("Busy", "Queued"), MILLISECONDS)
+    rows: list[list[Cell]] = []
+    totals = []
+    for worker, stages in workers.items():
+        timings = [status.timings[stage] for stage in stages]
+        for stage, timing in zip(stages, timings, strict=True):
+            each_ms = (1000 * s / max(timing.frames, 1) for s in (timing.busy_s, timing.queued_s))
+            rows.append([stage, worker, timing.frames, *each_ms])
+        totals.append(f"{worker} {max(timing.worker_cpu_s for timing in timings):.1f} s")
+    note = f"Processor time, with start-up and the decoder's threads: {', '.join(totals)}."
+    return Table("A frame's time in each stage, and in the queue before it", columns, rows, note)

@@ -75,6 +75,9 @@ def run(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace an earlier run's output in DIR.")
     ] = False,
+    profile: Annotated[
+        bool, Option("--profile", help="At the end, show the time in each stage and queue.")
+    ] = False,
     verbose: Annotated[
         bool, Option("--verbose", help="Show tracebacks and the libraries' own logs.")
     ] = False,
@@ -84,7 +87,7 @@ def run(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow NumPy's import
 
     from streamrect import run_folder, weights
-    from streamrect.cli.display import Display, summary
+    from streamrect.cli.display import Display, profile_table, summary
     from streamrect.cli.keeping import keeping
     from streamrect.cli.publish import add_sink, check_sinks
     from streamrect.engine.config import load_config
@@ -119,6 +122,8 @@ def run(
     for path in (out / name for name in outputs):
         if path.exists():
             print(f"  {path}{'/' if path.is_dir() else ''}")
+    if profile:
+        print(f"\n{profile_table(status, graph.workers())}")
     if stop.is_set() and not live:
         raise StreamrectError("stopped early; the output is whole up to there")
     if status.problems:

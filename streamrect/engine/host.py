@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from streamrect.engine.graph import Node
+from streamrect.engine.timing import Timing
 from streamrect.engine.wording import describe
 from streamrect.errors import StreamrectError
 from streamrect.frame import Frame
@@ -24,6 +25,7 @@ class Host:
     def __init__(self, node: Node, context: Context) -> None:
         self.node = node
         self.counts: Counter[str] = Counter()
+        self.timing = Timing()
         self._sources = {source.name: source for source in context.sources}
         self._context = context
         self._open: dict[str, Stage[Any]] = {}  # by source, until its last frame has come out
@@ -42,6 +44,7 @@ class Host:
 
     def take(self, frame: Frame) -> Iterator[Frame]:
         source, last = frame.source, frame.last
+        self.timing.frames += not frame.interruption
         try:
             if source not in self._open:
                 self._open[source] = (

@@ -1,15 +1,17 @@
 """Everything that passes between processes: msgpack, with a version."""
 
+import time
 from typing import Any, Final, Literal, get_origin
 
 import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from streamrect.arrays import Floats
 from streamrect.engine.graph import Graph
 from streamrect.engine.pool import Place
+from streamrect.engine.timing import Timing
 from streamrect.frame import Frame
 from streamrect.picture import Picture
 from streamrect.stage import SourceInfo
@@ -57,6 +59,7 @@ class Parcel(_Message, frozen=True):
     stage: str
     findings: Findings
     pixels: Place | Picture
+    sent_s: float = field(default_factory=time.monotonic)
 
 
 class Receipt(_Message, frozen=True):
@@ -106,6 +109,7 @@ class Problem(_Message, frozen=True):
 class Finished(_Message, frozen=True):
     stage: str
     counts: dict[str, int]
+    timing: Timing
 
 
 class Failed(_Message, frozen=True):

@@ -21,6 +21,7 @@ from streamrect.engine import messages, sockets
 from streamrect.engine.graph import Graph
 from streamrect.engine.messages import Failed, Finished, Plan, Problem, Progress, State
 from streamrect.engine.pool import create_pool
+from streamrect.engine.timing import Timing
 from streamrect.errors import StreamrectError
 from streamrect.stage import SourceInfo
 
@@ -49,6 +50,7 @@ class Status(Struct):
     """A line for each source that could not be read to its end."""
     counts: dict[str, dict[str, int]] = {}
     """The `summary` of each stage that has finished."""
+    timings: dict[str, Timing] = {}
 
 
 def run_graph(
@@ -208,8 +210,8 @@ def _follow(
             case Problem(text):
                 status.problems.append(hide(text))
                 on_status(status)
-            case Finished(stage, counts):
-                status.counts[stage] = counts
+            case Finished(stage, counts, timing):
+                status.counts[stage], status.timings[stage] = counts, timing
             case Failed(text):
                 raise StreamrectError(hide(text))
     return status

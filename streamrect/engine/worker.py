@@ -93,7 +93,10 @@ class Worker:
 
     def _admit(self, entrance: Entrance) -> None:
         host = self._hosts[entrance.name]
-        if admitted := entrance.admit():
+        began_s = time.monotonic()
+        admitted = entrance.admit()
+        host.timing.busy_s += time.monotonic() - began_s
+        if admitted:
             frame, ticket = admitted
             self._pass_on(host, host.take(frame), ticket)
             ticket.settle()
@@ -105,6 +108,8 @@ class Worker:
     def _receive(self) -> None:
         match self._links.receive():
             case Parcel() as parcel:
+                for host in self._takers[parcel.stage]:
+                    host.timing.queued_s += time.monotonic() - parcel.sent_s
                 frame, ticket = self._links.unpack(parcel)
                 self._deliver(parcel.stage, frame, ticket)
                 ticket.settle()
@@ -113,7 +118,7 @@ class Worker:
 
     def _pass_on(self, host: Host, frames: Iterable[Frame], ticket: Ticket) -> None:
         name = host.node.name
-        for frame in frames:
+        for frame in host.timing.of(frames):
             try:
                 for worker in self._away[name]:
                     self._links.send(worker, name, frame, ticket)
@@ -137,7 +142,8 @@ class Worker:
         self._pass_on(host, host.finish(), Ticket())
         for worker in self._away[name]:
             self._links.send_end(worker, name)
-        self._report(Finished(name, dict(host.counts)))
+        host.timing.worker_cpu_s = time.process_time()
+        self._report(Finished(name, dict(host.counts), host.timing))
         self._deliver_end(name)
 
     def _deliver_end(self, stage: str) -> None:

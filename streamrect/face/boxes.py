@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from streamrect.arrays import Box, Floats
@@ -37,9 +38,8 @@ def roll_deg(across_px: Floats, down_px: Floats) -> float:
 
 
 def box_around(points: Floats) -> Box:
-    x, y = points[:, 0], points[:, 1]
-    left, top = float(x.min()), float(y.min())
-    return left, top, float(x.max()) - left, float(y.max()) - top
+    (left, right, *_), (top, bottom, *_) = (cv2.minMaxLoc(points[:, axis]) for axis in (0, 1))
+    return left, top, right - left, bottom - top
 
 
 def centre(box: Box) -> tuple[float, float]:

@@ -7,6 +7,8 @@ from streamrect.arrays import Floats, Pixels
 from streamrect.picture import Picture
 
 _THUMBNAIL_AREA_PX = 160 * 90
+_CALM_SHARE = 0.03
+"""A change of less than this share of the picture's levels is no cut, and is quick to tell."""
 _LOG = np.log(np.arange(256, dtype=np.float32) + 12)
 
 
@@ -30,22 +32,24 @@ class CutFinder:
     """Tells a scene cut from motion, a pan, or a lamp that is switched on."""
 
     def __init__(self) -> None:
-        self._before: tuple[Pixels, Floats] | None = None
+        self._before: Pixels | None = None
         self._usual_likeness = 0.75
 
     def is_cut(self, small: Pixels) -> bool:
         """Call with each frame's thumbnail in turn."""
-        edges = structure(cv2.pyrDown(small))
-        before, self._before = self._before, (small, edges)
-        if before is None or before[0].shape != small.shape:
+        before, self._before = self._before, small
+        if before is None or before.shape != small.shape:
             return before is not None
-        likeness = float(np.vdot(before[1], edges))
+        if cv2.norm(before, small, cv2.NORM_L1) < _CALM_SHARE * cv2.norm(small, cv2.NORM_L1):
+            return False
+        edges_before, edges = (structure(cv2.pyrDown(each)) for each in (before, small))
+        likeness = float(np.vdot(edges_before, edges))
         limit = min(self._usual_likeness - 0.3, 0.5)
         self._usual_likeness += 0.2 * (likeness - self._usual_likeness)
         return (
             likeness < limit
-            and _changed_share(before[0], small) > 0.6
-            and likeness_after_pan(before[1], edges) < limit
+            and _changed_share(before, small) > 0.6
+            and likeness_after_pan(edges_before, edges) < limit
         )
 
 

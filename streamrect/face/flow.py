@@ -4,7 +4,7 @@ Flow is always measured from the last pass, so errors do not add up, and it move
 one rigid body. Whatever that cannot explain is left to the network.
 """
 
-from dataclasses import replace
+import math
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ from msgspec import structs
 from streamrect.arrays import Floats, Pixels
 from streamrect.face import rotation
 from streamrect.face.boxes import Crop, transform
-from streamrect.face.landmarks import Sighting, crop_around
+from streamrect.face.landmarks import Sighting
 from streamrect.face.scheme import Y_UP, rigid_effects
 from streamrect.frame import HeadHint
 from streamrect.picture import Picture
@@ -25,15 +25,15 @@ _FOLLOWED += [168, 197, 4, 2, 129, 358, 50, 280, 61, 291]
 _WINDOW_PX = 11, 11
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02
 _MOST_RESIDUAL_PX = 0.4
-_MOST_TURN_RAD = 0.06
+_MOST_TURN_RAD, _RESTING_TURN_RAD = 0.06, 0.015
 _MOST_CHANGE_LEVELS = 12
-_LEAST_FACING = 0.55
+_LEAST_FACING = 0.77
 
 
 class Flow:
     @staticmethod
     def can_carry(sighting: Sighting) -> bool:
-        """Toward profile, half of the followed points are hidden."""
+        """Past about 40°, the far points lie on the outline, and flow understates a turn."""
         return sighting.hint is None or sighting.hint.head.rotation[2, 2] > _LEAST_FACING
 
     def __init__(self, picture: Picture, sighting: Sighting) -> None:
@@ -47,42 +47,51 @@ class Flow:
         flat = transform(to_crop, points[:, :2])
         points = np.column_stack([flat, points[:, 2] * self._zoom])
         self._middle = points[_FOLLOWED].mean(axis=0)
-        self._points = points - self._middle
+        points -= self._middle
+        self._columns = np.vstack([points.T, np.ones(len(points))], dtype=np.float32)
         self._starts = (flat[_FOLLOWED] - 0.5).astype(np.float32)
+        self._from_crop = rotation.from_angles(0, 0, -sighting.crop.roll_deg) / self._zoom
+        self._to_camera = rotation.from_angles(0, 0, sighting.crop.roll_deg) * Y_UP
 
-        self._motions = rigid_effects(self._points[_FOLLOWED]).reshape(6, -1).T
-        self._solver = cv2.invert(self._motions, flags=cv2.DECOMP_SVD)[1]
+        motions = rigid_effects(points[_FOLLOWED]).reshape(6, -1).T
+        solver = cv2.invert(motions, flags=cv2.DECOMP_SVD)[1]
+        self._solver = np.vstack([solver, motions @ solver - np.eye(len(motions))])
+        """From the moves to the motion, and then to what that leaves unexplained."""
 
-    def carry(self, picture: Picture, expected: Crop) -> Sighting | None:
+    def carry(self, picture: Picture, expected: Crop, resting_only: bool) -> Sighting | None:
         """The points in a later picture, or None if the flow is unsure."""
-        crop = replace(self._sighting.crop, x_px=expected.x_px, y_px=expected.y_px)
-        to_crop = crop.to_output(_SIDE_PX)
-        moves = self._moves(picture.warp_gray(to_crop, (_SIDE_PX, _SIDE_PX)))
+        before = self._sighting
+        crop = Crop(expected.x_px, expected.y_px, before.crop.side_px, before.crop.roll_deg)
+        moves = self._moves(picture.warp_gray(crop.to_output(_SIDE_PX), (_SIDE_PX, _SIDE_PX)))
         if moves is None:
             return None
-        motion = self._solver @ moves
-        residual_px = np.sqrt(np.mean((self._motions @ motion - moves) ** 2))
-        if residual_px > _MOST_RESIDUAL_PX or np.abs(motion[:4]).max() > _MOST_TURN_RAD:
+        solution = self._solver @ moves
+        *turn_rad, growth, dx, dy = solution[:6].tolist()
+        residual_px = cv2.norm(solution[6:]) / len(moves) ** 0.5
+        most_rad = _RESTING_TURN_RAD if resting_only else _MOST_TURN_RAD
+        if residual_px > _MOST_RESIDUAL_PX or max(map(abs, (*turn_rad, growth))) > most_rad:
             return None
-        turn, zoom = rotation.from_vector(motion[:3]), 1 + float(motion[3])
-        points = self._points @ (zoom * turn.T)
-        points += self._middle + np.append(motion[4:], 0)
-        points[:, :2] = transform(cv2.invertAffineTransform(to_crop), points[:, :2])
-        points[:, 2] /= self._zoom
-        hint = self._moved_hint(turn, zoom, points[-1])
-        points = points[:-1].astype(np.float32)
-        found = crop_around(points)
-        return replace(self._sighting, points_px=points, crop=found, carried=True, hint=hint)
+        turn, zoom = rotation.from_vector(solution[:3]), 1 + growth
+        in_crop = np.empty((3, 4))
+        in_crop[:, :3] = zoom * turn
+        in_crop[:, 3] = self._middle + np.array([dx - _SIDE_PX / 2, dy - _SIDE_PX / 2, 0])
+        placing = self._from_crop @ in_crop
+        placing[:2, 3] += crop.x_px, crop.y_px
+        points = (placing.astype(np.float32) @ self._columns).T
+        # The crop follows as a rigid body too.
+        x, y, _ = (self._from_crop @ (dx, dy, 0)).tolist()
+        roll_deg = crop.roll_deg + math.degrees(turn_rad[2])
+        found = Crop(crop.x_px + x, crop.y_px + y, zoom * crop.side_px, roll_deg)
+        hint = before.hint and self._moved(before.hint, turn, zoom, points[-1])
+        return Sighting(points[:-1], before.presence_logit, found, before.drift, True, hint)
 
-    def _moved_hint(self, turn: Floats, zoom: float, origin_px: Floats) -> HeadHint | None:
-        if (hint := self._sighting.hint) is None:
-            return None
-        from_crop = rotation.from_angles(0, 0, self._sighting.crop.roll_deg) * Y_UP
+    def _moved(self, hint: HeadHint, turn: Floats, zoom: float, origin_px: Floats) -> HeadHint:
+        x, y, _ = origin_px.tolist()
         head = structs.replace(
             hint.head,
-            rotation=from_crop @ turn @ from_crop.T @ hint.head.rotation,
+            rotation=self._to_camera @ turn @ self._to_camera.T @ hint.head.rotation,
             px_per_cm=zoom * hint.head.px_per_cm,
-            origin_px=(float(origin_px[0]), float(origin_px[1])),
+            origin_px=(x, y),
         )
         return structs.replace(hint, head=head)
 
@@ -90,7 +99,7 @@ class Flow:
         ends, found, change = cv2.calcOpticalFlowPyrLK(
             self._gray, gray, self._starts, self._starts.copy(), None, None, _WINDOW_PX, 1, _STOP
         )
-        if not found.all() or change.mean() > _MOST_CHANGE_LEVELS:
+        if cv2.countNonZero(found) < len(found) or cv2.mean(change)[0] > _MOST_CHANGE_LEVELS:
             return None
         moves: Floats = (ends - self._starts).ravel()
         return moves

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import cv2
 
 from streamrect.arrays import Pixels, Size
-from streamrect.face.change import CutFinder
 from streamrect.face.detection import Tile
 
 _CHANGE_LEVELS = 12
@@ -33,13 +32,12 @@ class Patrol:
             _Post(tile, interval_s if math.isinf(tile.largest_face_px) else small_interval_s)
             for tile in tiles
         ]
-        self._cuts = CutFinder()
         self._before_s = -math.inf
 
-    def due(self, small: Pixels, time_s: float) -> list[Tile]:
+    def due(self, small: Pixels, time_s: float, cut: bool = False) -> list[Tile]:
         """The tiles to scan now, given the frame's thumbnail."""
         step_s, self._before_s = time_s - self._before_s, time_s
-        if self._cuts.is_cut(small) or math.isinf(step_s):
+        if cut or math.isinf(step_s):
             chosen = self._posts
         else:
             # No more than keeps the cadence, so that the work is spread evenly over frames.
@@ -63,6 +61,8 @@ class Patrol:
         return int((difference > levels).sum()) >= _CHANGED_PX
 
     def _part(self, tile: Tile, small: Pixels) -> Pixels:
-        left, top, side, _ = (value * small.shape[1] / self.size[0] for value in tile.box_xywh)
+        left, top, width, height = (
+            value * small.shape[1] / self.size[0] for value in tile.box_xywh
+        )
         row = min(max(int(top), 0), len(small) - 1)
-        return small[row : math.ceil(top + side), max(int(left), 0) : math.ceil(left + side)]
+        return small[row : math.ceil(top + height), max(int(left), 0) : math.ceil(left + width)]

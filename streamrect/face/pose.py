@@ -38,6 +38,17 @@ def fit_head(scheme: Scheme, landmarks: Landmarks) -> HeadFit:
     return _between(fitted, hint.head, hint.share) if hint else fitted
 
 
+def moved_with(head: HeadFit, before: HeadFit, now: HeadFit) -> HeadFit:
+    """The head after the same motion that another view of it made."""
+    (x, y), (x_before, y_before), (x_now, y_now) = (h.origin_px for h in (head, before, now))
+    return replace(
+        head,
+        rotation=now.rotation @ before.rotation.T @ head.rotation,
+        px_per_cm=head.px_per_cm * now.px_per_cm / before.px_per_cm,
+        origin_px=(x + x_now - x_before, y + y_now - y_before),
+    )
+
+
 def _between(a: HeadFit, b: HeadFit, share: float) -> HeadFit:
     def mixed(first: Any, second: Any) -> Any:
         return first + share * (second - first)

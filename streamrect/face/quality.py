@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -18,16 +19,16 @@ _CROP_CM = 11.0
 _REASON_BELOW = 0.75
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Quality:
     factors: dict[str, float]
     """Each fault's name, and what it leaves of the score, from 0 to 1."""
 
-    @property
+    @cached_property
     def score(self) -> float:
         return math.prod(self.factors.values())
 
-    @property
+    @cached_property
     def reasons(self) -> tuple[str, ...]:
         faults = [name for name, factor in self.factors.items() if factor < _REASON_BELOW]
         return tuple(sorted(faults, key=self.factors.__getitem__))

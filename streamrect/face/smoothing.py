@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import deque
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ EstimateT = TypeVar("EstimateT", Pose, Light)
 
 _QUATERNION_SCALE = math.degrees(2)
 """At this length, nearby quaternions lie as far apart as their rotations do in degrees."""
+_LEAST_JUMP = 15.0
 _LIGHT_SCALE = 100.0
 """At a typical strength, a light vector then moves by about one for each degree."""
 
@@ -27,16 +29,31 @@ class Smoother(ABC, Generic[EstimateT]):
 
     def __init__(self, lag: int) -> None:
         self._filter = MotionFilter(self.dynamics, lag)
-        self._waiting = 0
+        self._latest: EstimateT | None = None
+        self._waiting: deque[tuple[float, bool]] = deque()
+        """Each estimate's time, and whether it is news rather than the last one held."""
+        self._news_s = 0.0
 
-    def push(self, time_s: float, raw: EstimateT) -> None:
-        self._filter.update(time_s, self._to_vector(raw), raw.confidence)
-        self._waiting += 1
+    def push(self, time_s: float, raw: EstimateT, may_be_held: bool = False) -> None:
+        """If it may be held, one that equals the last is no news, and is passed over."""
+        news = not (may_be_held and raw == self._latest)
+        if news:
+            self._filter.update(time_s, self._to_vector(raw), raw.confidence)
+        self._latest = raw
+        self._waiting.append((time_s, news))
 
     def pop(self, raw: EstimateT) -> EstimateT:
         """Take the oldest estimate still waiting, and give it smoothed, with its confidence."""
-        self._waiting -= 1
-        return self._from_vector(self._filter.position(self._waiting), raw.confidence)
+        time_s, news = self._waiting.popleft()
+        later_s = [time_s for time_s, news in self._waiting if news]
+        vector = self._filter.position(len(later_s))
+        if news:
+            self._news_s = time_s
+        elif later_s:
+            step = self._filter.position(len(later_s) - 1) - vector
+            if step @ step < _LEAST_JUMP**2:
+                vector += step * ((time_s - self._news_s) / max(later_s[0] - self._news_s, 1e-6))
+        return self._from_vector(vector, raw.confidence)
 
     @abstractmethod
     def _to_vector(self, estimate: EstimateT) -> Floats: ...

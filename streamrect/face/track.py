@@ -1,7 +1,7 @@
 """One person's track: where they are heading, what they look like, and who could be them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -77,7 +77,7 @@ class Track:
     def expected(self, time_s: float) -> Crop:
         crop, elapsed_s = self.sighting.crop, min(time_s - self.seen_s, _COAST_S)
         dx, dy = (speed * elapsed_s for speed in self.speed_px_s)
-        return replace(crop, x_px=crop.x_px + dx, y_px=crop.y_px + dy)
+        return Crop(crop.x_px + dx, crop.y_px + dy, crop.side_px, crop.roll_deg)
 
     def mismatch(self, seen: Seen, time_s: float) -> float:
         """How unlike this track a face is, in place, size and look. Past 1 it is someone else."""

@@ -120,6 +120,8 @@ class Tracker:
         """End each unbroken track that is now on someone else, and give those faces."""
         replaced = []
         for track, seen in found.items():
+            if seen.sighting.carried:  # The flow found the same face.
+                continue
             track.continuity = track.continuity.then(seen.picture, seen.sighting)
             allowed, unbroken = track.continuity.allowed_look_change, track.seen_s >= self._before_s
             suspect = unbroken and not _crowded(seen, found.values())
@@ -134,7 +136,9 @@ class Tracker:
         expected = track.expected(time_s)
         carried = None
         if track.flow and time_s < track.flow_until_s:
-            carried = track.flow.carry(picture, expected)
+            # Flow errs as a head turns, so only one at rest gets the whole interval.
+            late = time_s > track.flow_until_s - 0.6 * self._interval_s
+            carried = track.flow.carry(picture, expected, resting_only=late)
         return Seen(carried or self._model.follow(picture, expected), picture)
 
     def _likeliest(self, seen: Seen, found: dict[Track, Seen], time_s: float) -> Track | None:

@@ -8,9 +8,8 @@ from msgspec import Meta
 
 from streamrect.arrays import Size
 from streamrect.face.boxes import centre
-from streamrect.face.change import thumbnail
+from streamrect.face.change import CutFinder, thumbnail
 from streamrect.face.detection import (
-    INPUT_PX,
     SMALLEST_INPUT_FACE_PX,
     Tile,
     plan_tiles,
@@ -20,7 +19,6 @@ from streamrect.face.detection import (
 from streamrect.face.patrol import Patrol
 from streamrect.face.zones import Zone, draw_zones
 from streamrect.frame import Detection, Frame
-from streamrect.networks import load_network
 from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
 from streamrect.weights import FACE_DETECTOR
@@ -51,11 +49,12 @@ class DetectStage(Stage[DetectOptions]):
     """Smaller faces are looked for only if `min_face_px` asks for them."""
 
     @abstractmethod
-    def scan(self, picture: Picture, tile: Tile, min_face_px: float) -> Iterable[Detection]:
-        """The faces in one tile, from that size up, that reach `options.min_score`."""
+    def scan(self, picture: Picture, tile: Tile) -> Iterable[Detection]:
+        """The faces in one tile, from its `smallest_face_px` up, that reach `options.min_score`."""
 
     def start(self) -> None:
         self._zones = draw_zones(self.options.include, self.options.exclude)
+        self._cuts = CutFinder()
         self._patrol: Patrol | None = None
 
     def process(self, frame: Frame) -> Iterator[Frame]:
@@ -64,24 +63,22 @@ class DetectStage(Stage[DetectOptions]):
         if self._patrol is None or self._patrol.size != size:
             tiles = self._tiles(size)
             self._patrol = Patrol(tiles, size, options.interval_s, options.small_interval_s)
-        found = [
-            detection
-            for tile in self._patrol.due(thumbnail(picture), frame.time_s)
-            for detection in self.scan(
-                picture, tile, tile.box_xywh[2] * SMALLEST_INPUT_FACE_PX / INPUT_PX
-            )
-        ]
+        small = thumbnail(picture)
+        frame.cut = self._cuts.is_cut(small)
+        due = self._patrol.due(small, frame.time_s, frame.cut)
+        found = [detection for tile in due for detection in self.scan(picture, tile)]
         frame.detections = [each for each in suppress(found) if self._wanted(each, size)]
         yield frame
 
     def _tiles(self, size: Size) -> list[Tile]:
         width, height = size
         usual_px = max(min(size) / _FACES_PER_SHORT_SIDE, self.smallest_face_px)
+        still = bool(self.context.source and self.context.source.kind == "still")
         return [
             tile
-            for tile in plan_tiles(size, self.options.min_face_px or usual_px)
-            for x, y, side, _ in [tile.box_xywh]
-            if self._zones.allows_some((x / width, y / height, side / width, side / height))
+            for tile in plan_tiles(size, self.options.min_face_px or usual_px, still)
+            for x, y, wide, high in [tile.box_xywh]
+            if self._zones.allows_some((x / width, y / height, wide / width, high / height))
         ]
 
     def _wanted(self, detection: Detection, size: Size) -> bool:
@@ -96,9 +93,5 @@ class Detect(DetectStage):
 
     weights = (FACE_DETECTOR,)
 
-    def start(self) -> None:
-        super().start()
-        self._network = load_network(FACE_DETECTOR)
-
-    def scan(self, picture: Picture, tile: Tile, min_face_px: float) -> Iterable[Detection]:
-        return scan(self._network, picture, tile, self.options.min_score)
+    def scan(self, picture: Picture, tile: Tile) -> Iterable[Detection]:
+        return scan(picture, tile, self.options.min_score)

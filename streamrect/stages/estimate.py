@@ -1,5 +1,6 @@
 """The `estimate` stage: what every method shares, and the default one, `fit`."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from msgspec import Meta
 
 from streamrect.face.head import load_head
 from streamrect.face.light import estimate_light, load_light
-from streamrect.face.pose import ShapeMemory, camera_pose, fit_head, pose_of
+from streamrect.face.pose import ShapeMemory, camera_pose, fit_head, moved_with, pose_of
 from streamrect.frame import Face, Frame, HeadFit, Landmarks, Light, Pose
 from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
@@ -57,6 +58,8 @@ class EstimateStage(Stage[EstimateOptionsT]):
     def start(self) -> None:
         self.head_model = load_head(self.options.head_model)
         self._shapes: dict[int, ShapeMemory] = {}
+        self._fits: dict[int, tuple[HeadFit, HeadFit] | None] = {}
+        """The latest fit, and the landmark model's own view of the head at the time."""
 
     def process(self, frame: Frame) -> Iterator[Frame]:
         for face in frame.faces:
@@ -64,14 +67,21 @@ class EstimateStage(Stage[EstimateOptionsT]):
                 self._describe(face, face.landmarks, frame)
         for ended in frame.tracks_ended:
             self._shapes.pop(ended.track, None)
+            self._fits.pop(ended.track, None)
             self.forget(ended.track)
         yield frame
 
     def _describe(self, face: Face, landmarks: Landmarks, frame: Frame) -> None:
-        head = fit_head(self.head_model.scheme(landmarks.scheme), landmarks)
-        fitted = pose_of(head, face.score)
-        shape = self._shapes.setdefault(face.track, ShapeMemory())
-        face.head = shape.refine(head, fitted.confidence if fitted else 0)
+        hint, earlier = landmarks.hint, self._fits.get(face.track)
+        if landmarks.carried and hint and earlier:  # The points moved as one: so does their fit.
+            face.head = moved_with(*earlier, hint.head)
+            fitted = pose_of(face.head, face.score)
+        else:
+            head = fit_head(self.head_model.scheme(landmarks.scheme), landmarks)
+            fitted = pose_of(head, face.score)
+            shape = self._shapes.setdefault(face.track, ShapeMemory())
+            face.head = shape.refine(head, fitted.confidence if fitted else 0)
+            self._fits[face.track] = (face.head, hint.head) if hint else None
         seen = Observation(face.track, frame.time_s, frame.picture, landmarks, face.head, fitted)
         face.pose, face.light = self.estimate(seen)
         if face.pose and self.options.fov_deg:
@@ -82,6 +92,8 @@ class EstimateStage(Stage[EstimateOptionsT]):
 class FitOptions(EstimateOptions, frozen=True, kw_only=True):
     light_model: str | None = None
     """A file from `streamrect train light`."""
+    light_interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.09
+    """The longest that the light is taken to hold while optical flow finds the face unchanged."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,8 +104,19 @@ class FitOptions(EstimateOptions, frozen=True, kw_only=True):
 class FitEstimate(EstimateStage[FitOptions]):
     """Estimate pose by fitting a 3D head, and light from its shading."""
 
+    def start(self) -> None:
+        super().start()
+        self._model = load_light(self.options.light_model)
+        self._lights: dict[int, tuple[Light | None, float]] = {}
+
     def estimate(self, seen: Observation) -> tuple[Pose | None, Light | None]:
         if seen.fitted_pose is None:
             return None, None
-        model = load_light(self.options.light_model)
-        return seen.fitted_pose, estimate_light(model, seen.head, seen.picture)
+        light, until_s = self._lights.get(seen.track, (None, -math.inf))
+        if seen.time_s >= until_s or not seen.landmarks.carried:
+            light = estimate_light(self._model, seen.head, seen.picture)
+            self._lights[seen.track] = light, seen.time_s + self.options.light_interval_s
+        return seen.fitted_pose, light
+
+    def forget(self, track: int) -> None:
+        self._lights.pop(track, None)

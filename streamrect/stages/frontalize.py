@@ -58,6 +58,8 @@ class Album(Protocol[ViewT]):
 @dataclass
 class _Sitting(Generic[ViewT]):
     album: Album[ViewT]
+    quality: Quality | None = None
+    """The latest. It holds while optical flow finds the face unchanged."""
     shot: Shot | None = None
     """The last shot, while no view has been added since."""
     shot_quality: float = -math.inf
@@ -92,11 +94,13 @@ class FrontalizeStage(Stage[OptionsT], Generic[OptionsT, ViewT]):
             self._sittings[face.track] = _Sitting(self.album())
         sitting = self._sittings[face.track]
         album = sitting.album
-        quality = assess(face, face.landmarks, face.head, frame.picture)
+        # Carried points would misplace the lips, and fresh ones are never more than a moment away.
+        fresh = not face.landmarks.carried or sitting.quality is None
+        if fresh or sitting.quality is None:
+            sitting.quality = assess(face, face.landmarks, face.head, frame.picture)
+        quality = sitting.quality
         face.quality, face.reasons = quality.score, quality.reasons
 
-        # Carried points would misplace the lips, and fresh ones are never more than a moment away.
-        fresh = not face.landmarks.carried or sitting.shot_s == -math.inf
         wanted = fresh and album.wants(face.head, quality)
         due = self.options.shots == "every_frame" or (
             fresh

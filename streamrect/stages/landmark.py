@@ -24,7 +24,7 @@ from streamrect.weights import FACE_LANDMARKS
 
 
 class LandmarkOptions(Options, frozen=True, kw_only=True):
-    interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.15
+    interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.3
     """The longest that optical flow stands in for the network. 0 runs it on every frame."""
     max_gap_s: Annotated[float, Meta(ge=0, le=3600)] = 3.0
     """How long a face may be hidden and still keep its track."""
@@ -56,7 +56,9 @@ class LandmarkStage(Stage[OptionsT]):
     def process(self, frame: Frame) -> Iterator[Frame]:
         tracker = self._tracker
         before, self._shape = self._shape, frame.picture.y.shape
-        cut = self._cuts.is_cut(thumbnail(frame.picture)) or self._shape != before
+        if frame.cut is None:
+            frame.cut = self._cuts.is_cut(thumbnail(frame.picture))
+        cut = frame.cut or self._shape != before
         ended = tracker.end_all() if cut or frame.interruption else []
         seen = []
         if not frame.interruption:

@@ -42,7 +42,8 @@ class Smooth(Stage[SmoothOptions]):
             if face.pose:
                 self._poses[face.track].push(frame.time_s, face.pose)
             if face.light:
-                self._lights[face.track].push(frame.time_s, face.light)
+                carried = bool(face.landmarks and face.landmarks.carried)
+                self._lights[face.track].push(frame.time_s, face.light, may_be_held=carried)
         self._held.append(frame)
         yield from self._release(keep=0 if frame.last else self._lag)
 

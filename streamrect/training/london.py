@@ -17,13 +17,11 @@ from streamrect.face.scheme import Scheme, project
 from streamrect.face.tone import LUMA, to_linear
 from streamrect.face.unwarp import Capture, unwarp
 from streamrect.frame import HeadFit
-from streamrect.networks import load_network
 from streamrect.picture import Picture
 from streamrect.training.ict import FACE, IctHead
 from streamrect.training.people import cheek_colour
 from streamrect.training.raster import exposed, rasterize, vertex_normals
 from streamrect.training.trials import EXPRESSIONS
-from streamrect.weights import FACE_DETECTOR
 
 TEXTURE_PX = 384
 _VIEWS = ("neutral_front", "neutral_left_3quarter", "neutral_right_3quarter")
@@ -126,11 +124,9 @@ def read_face(path: Path, locator: Locator = locate) -> tuple[Pixels, Sighting]:
     if rgb is None:
         raise UsageError(f"{path}: not a picture")
     picture = Picture.from_rgb(rgb)
-    whole = detection.plan_tiles((picture.width, picture.height), picture.height)[0]
-    found = detection.suppress(detection.scan(load_network(FACE_DETECTOR), picture, whole, 0.15))
-    if not found:
+    if not (found := detection.best_face(picture, 0.15)):
         raise UsageError(f"{path}: found no face")
-    return rgb, settle(locator, picture, crop_for(found[0]))
+    return rgb, settle(locator, picture, crop_for(found))
 
 
 def matte(rgb: Pixels) -> Floats:

@@ -16,11 +16,9 @@ from streamrect.face.head import load_head
 from streamrect.face.landmarks import SCHEME, crop_for, locate, settle
 from streamrect.face.scheme import Y_UP, align
 from streamrect.face.tone import to_linear, to_pixels
-from streamrect.networks import load_network
 from streamrect.picture import Picture
 from streamrect.training.raster import rasterize, vertex_normals
 from streamrect.training.scans import Scan, colours_at
-from streamrect.weights import FACE_DETECTOR
 
 _ARCHIVE = "scan.npz"
 _VIEW_PX = 384
@@ -132,11 +130,9 @@ def _find_landmarks(scan: Scan, reach_cm: float | None = None) -> tuple[Floats, 
     in_view = scan.vertices_cm * Y_UP * zoom + middle
     linear, depth = rasterize(in_view, scan.tris, scan.colours * shading, (_VIEW_PX, _VIEW_PX))
     picture = Picture.from_rgb(to_pixels(linear))
-    whole = detection.Tile((-0.2 * _VIEW_PX, -0.2 * _VIEW_PX, 1.4 * _VIEW_PX, 1.4 * _VIEW_PX), 1e9)
-    faces = detection.suppress(detection.scan(load_network(FACE_DETECTOR), picture, whole, 0.4))
-    if not faces:
+    if not (face := detection.best_face(picture, 0.4)):
         return None
-    sighting = settle(locate, picture, crop_for(faces[0]))
+    sighting = settle(locate, picture, crop_for(face))
     scheme = load_head().scheme(SCHEME)
     head = scheme.fit(sighting.points_px)
     if sighting.presence_logit < 0:
@@ -149,4 +145,4 @@ def _find_landmarks(scan: Scan, reach_cm: float | None = None) -> tuple[Floats, 
     points[:, 2] = np.where(np.abs(true - guess) < 2 * head.px_per_cm, true, guess)
     if not np.isfinite(points).all():
         return None
-    return (points - middle) * Y_UP / zoom, faces[0].score * float(np.trace(head.rotation))
+    return (points - middle) * Y_UP / zoom, face.score * float(np.trace(head.rotation))

@@ -38,14 +38,14 @@ class HogDetect(DetectStage):
 
     smallest_face_px = 40
 
-    def scan(self, picture: Picture, tile: Tile, min_face_px: float) -> Iterator[Detection]:
-        x, y, side_px, _ = tile.box_xywh
+    def scan(self, picture: Picture, tile: Tile) -> Iterator[Detection]:
+        x, y, width_px, height_px = tile.box_xywh
         # The cost goes by area, so take no more of what lies outside than a cut-off face needs.
         reach_px = 0.1 * min(picture.width, picture.height)
         left, top = max(x, -reach_px), max(y, -reach_px)
-        right = min(x + side_px, picture.width + reach_px)
-        bottom = min(y + side_px, picture.height + reach_px)
-        zoom = _WINDOW_PX / min_face_px
+        right = min(x + width_px, picture.width + reach_px)
+        bottom = min(y + height_px, picture.height + reach_px)
+        zoom = _WINDOW_PX / tile.smallest_face_px
         size = math.ceil((right - left) * zoom), math.ceil((bottom - top) * zoom)
         gray = picture.warp_gray(zoom * np.array([[1, 0, -left], [0, 1, -top]]), size)
         boxes, margins, _ = _detector().run(gray, 0, _margin_for(self.options.min_score))
