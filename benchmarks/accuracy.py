@@ -52,6 +52,8 @@ def aflw2000(bench):
 
 
 def pointing04(bench):
+    """Each picture has one face, which a turn can take far from the middle."""
+    bench = replace(bench, pipeline=replace(bench.pipeline, face="largest"))
     labels = bench.labels("pointing04")
     yield bench.score(pose=labels.where("abs(pitch_deg)<=30"))["pose"].table(
         grouping(labels, BY_YAW)

@@ -43,7 +43,7 @@ class Embedder(ABC):
 
     def fingerprint(self) -> str:
         """Changes whenever the vectors would, so that an older gallery is refused."""
-        return ",".join(weights.sha256 for weights in self.weights)
+        return ",".join([*(weights.sha256 for weights in self.weights), f"{self.frontal_share}"])
 
     def projection(self, enrolled: Floats) -> Callable[[Floats], Floats]:
         """A map to the space where vectors are compared, for a method that learns a gallery."""

@@ -34,5 +34,7 @@ def check_training(file: Path, overwrite: bool, *more_libraries: str) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=file.parent).close()
+    except FileExistsError as error:
+        raise UsageError(f"cannot write {file}: {file.parent} is not a folder") from error
     except OSError as error:
         raise UsageError(f"cannot write {file}: {error.strerror}") from error

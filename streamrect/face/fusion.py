@@ -39,7 +39,7 @@ def fuse(chart: Chart, views: Sequence[Unwarped], merits: Floats) -> Fused:
         # Each view's relighting errs in its own way, so broad shading is the mean of them all.
         mean = np.tensordot((merits / merits.sum()).astype(np.float32), colours, 1)
         wanted, own = (cv2.GaussianBlur(from_texture(c), (0, 0), 3) + 1e-3 for c in (mean, colour))
-        colour *= to_texture(wanted / own)
+        colour *= to_texture(1 + weigh(wanted / own - 1, chart.face))
         observed = np.max([view.seen for view in views], axis=0)
 
     backdrop = np.broadcast_to(lead.backdrop, colour.shape).copy()
@@ -93,5 +93,8 @@ def _shares(chart: Chart, views: Sequence[Unwarped], merits: Floats) -> Floats:
     # Eyes and mouth come from one moment, if that view sees them all well.
     lead, frontal = views[0], float(np.interp(views[0].turn_deg, (20, 35), (1, 0)))
     weights[0] *= 1 + frontal * (2 + 20 * chart.features) * ramp(lead.detail, 0.8, 0.95)
+    # Beyond the inner face, turned and frontal views are laid out differently.
+    inner = ramp(cv2.GaussianBlur(chart.face, (0, 0), 3), 0.85, 0.99)
+    weights[[view.turned != lead.turned for view in views]] *= inner
     shares: Floats = weights / weights.sum(axis=0)
     return shares

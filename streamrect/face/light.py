@@ -20,7 +20,7 @@ from streamrect.errors import UsageError
 from streamrect.face import rotation
 from streamrect.face.boxes import Crop, transform
 from streamrect.face.chart import ramp
-from streamrect.face.layers import dense, relu
+from streamrect.face.layers import Shapes, check_layers, dense, relu
 from streamrect.face.scheme import morph, project
 from streamrect.frame import HeadFit, Light
 from streamrect.picture import Picture
@@ -30,6 +30,7 @@ _KIND, _VERSION = "light", 1
 _CROP_PX = 80
 _CROP_CM = 24.0
 _LEAST_PROBES = 40
+_WIDTH = 192
 HIDDEN_LAYERS = "first", "second", "third", "fourth"
 
 
@@ -60,11 +61,16 @@ def load_light(path: str | None = None) -> LightModel:
     """The shipped model, unless a file is named."""
     file = Path(path) if path else SHIPPED / "light.npz"
     arrays = load_arrays(file, _KIND, _VERSION)
-    if missing := {"mean", "modes", "normals", "view", "answer", *HIDDEN_LAYERS} - set(arrays):
+    if missing := {"mean", "modes", "normals"} - set(arrays):
         raise UsageError(f"{file}: the light model has no {min(missing)!r}")
-    return LightModel(
-        Probes(arrays.pop("mean"), arrays.pop("modes"), arrays.pop("normals")), arrays
-    )
+    probes = Probes(arrays.pop("mean"), arrays.pop("modes"), arrays.pop("normals"))
+    check_layers(file, arrays, layer_shapes(len(probes.mean)))
+    return LightModel(probes, arrays)
+
+
+def layer_shapes(probes: int) -> Shapes:
+    shapes = dict.fromkeys(HIDDEN_LAYERS, (_WIDTH, _WIDTH))
+    return shapes | {"first": (probes, _WIDTH), "view": (3, _WIDTH), "answer": (_WIDTH, 5)}
 
 
 def estimate_light(model: LightModel, head: HeadFit, picture: Picture) -> Light | None:

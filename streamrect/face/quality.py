@@ -44,6 +44,8 @@ def assess(face: Face, landmarks: Landmarks, head: HeadFit, picture: Picture) ->
     across = (
         light.strength * (1 - _cos(light.azimuth_deg) * _cos(light.elevation_deg)) if light else 0
     )
+    hidden = float(landmarks.hint.covered.mean()) if landmarks.hint else 0
+    across *= min(2 * light.confidence, 1) if light else 0
     lids_px = marks_of(("upper_lids", "lower_lids"), landmarks.scheme, landmarks.points_px)
     return Quality(
         {
@@ -54,7 +56,10 @@ def assess(face: Face, landmarks: Landmarks, head: HeadFit, picture: Picture) ->
             "dark": _between(float(gray.max()), (15, 60, 130), (0.1, 0.65, 1)),
             "overexposed": _between(float((gray > 250).mean()), (0.05, 0.4), (1, 0.3)),
             "side_lit": _between(across, (0.1, 0.9), (1, 0.55)),
-            "covered": _between(face.score, (0.4, 0.85, 0.97, 1), (0.15, 0.5, 0.92, 1)),
+            "covered": min(
+                _between(face.score, (0.4, 0.85, 0.97, 1), (0.15, 0.5, 0.92, 1)),
+                _between(hidden, (0.18, 0.5), (1, 0.4)),
+            ),
             "poor_fit": _between(head.misfit, (1.4, 3, 5), (1, 0.55, 0.15)),
             "eyes_closed": _between(math.dist(*lids_px) / head.px_per_cm, (0.45, 0.68), (0.7, 1)),
             "cut_off": _between(inside, (0.5, 1), (0.1, 1)),

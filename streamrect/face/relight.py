@@ -39,6 +39,8 @@ def evenly_lit(
             np.array(math.hypot(x, y - min(max(y, 0), _FROM_ABOVE), min(z, 0))), _SOFT, _HARD
         )
     )
+    # In profile, the shading says too little of what the front would show.
+    effect *= float(np.interp(abs(view[0]), (0.7, 0.95), (1, 0.35)))
     skin = seen * chart.skin > 0.5
     if not effect or skin.sum() < 30:
         return colour, np.ones_like(seen)

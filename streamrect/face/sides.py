@@ -18,7 +18,7 @@ from streamrect.arrays import Floats
 from streamrect.errors import UsageError
 from streamrect.face import chart as charts
 from streamrect.face.chart import GRID, Chart
-from streamrect.face.tone import GAMMA, as_colourful_as
+from streamrect.face.tone import GAMMA, LUMA, as_colourful_as
 from streamrect.face.unwarp import Unwarped
 from streamrect.storage import SHIPPED, load_arrays, save_arrays
 
@@ -33,6 +33,7 @@ PATCHES = [
 _FRONTAL_DEG = 15
 _FINE_SHARE, _COLOUR_SHARE = 0.55, 0.35
 """Of the change in fine features, and in colour. With more, a deep recognizer sees a stranger."""
+_FAMILIAR = 2.0
 _CONTRAST, _UNTOUCHED = 1.5, 0.4
 """A regression shrinks toward the average face. These give back what sets a person apart."""
 
@@ -48,7 +49,7 @@ class Lesson:
     gains: Floats
     """For each of the `bands`: how much of a view's own departure from the mean is true."""
     readers: Floats
-    """For each patch, from what it shows to a few scores."""
+    """For each patch, from what it shows to a few scores, which are about 1 in the studio."""
     writers: Floats
     """For each patch, from those to what the gains leave unexplained."""
     layout: Floats
@@ -62,13 +63,17 @@ class Lesson:
         """What to add to both."""
         departure = levels - self.side
         scores = self.scores(departure)
+        # Far from what was learnt, as in the sun, only the mean correction can be trusted.
+        strangeness = np.square(scores).mean(axis=1, keepdims=True)
+        scores *= np.minimum(_FAMILIAR / (strangeness + 1e-6), 1)
+        familiar = min(_FAMILIAR / (float(strangeness.mean()) + 1e-6), 1) ** 2
         written = np.zeros((GRID, GRID // 2, 6), np.float32)
         for patch, values in zip(PATCHES, scores[:, None] @ self.writers, strict=True):
             written[patch] += values.reshape(PATCH, PATCH, 6)
         own = gained(bands(departure), self.gains) + unfolded(written)
         moves_cm = layout_inputs(scores, places_cm) @ self.layout
         return (
-            self.front + _CONTRAST * own + _UNTOUCHED * departure - levels,
+            self.front - self.side + familiar * (_CONTRAST * own + (_UNTOUCHED - 1) * departure),
             cv2.resize(
                 moves_cm.reshape(LAYOUT_SIDE, -1, 2), (GRID, GRID), interpolation=cv2.INTER_CUBIC
             ),
@@ -90,7 +95,10 @@ def corrected(lessons: Sequence[Lesson], chart: Chart, cells: Floats, view: Unwa
             change += share * more
             moves_cm += share * further_cm
     change = cv2.addWeighted(change, _FINE_SHARE, _blurred(change, 2.5), 1 - _FINE_SHARE, 0)
-    change = cv2.transform(change, tone[:, None] * as_colourful_as(tone, _COLOUR_SHARE))
+    change = cv2.transform(change, as_colourful_as(tone, _COLOUR_SHARE))
+    # A highlight is dimmed in its own hue. Taking skin's colour out of it would leave a bruise.
+    hue = charts.weigh(levels, 1 / (levels @ LUMA + 0.02))
+    change = cv2.transform(np.maximum(change, 0) + np.minimum(change, 0) * hue, np.diag(tone))
     levels = _levels(view.colour) + charts.to_texture(charts.weigh(change, chart.reach))
     return replace(
         view,
@@ -169,4 +177,7 @@ def load_sides(path: str | None = None) -> list[Lesson]:
     names = [field.name for field in fields(Lesson)]
     if missing := set(names) - set(arrays):
         raise UsageError(f"{file}: the model of side views has no {min(missing)!r}")
+    shapes = [arrays[name].shape[1:] for name in ("side", "front", "gains")]
+    if shapes != [(GRID, GRID, 3), (GRID, GRID, 3), (4, GRID, GRID)]:
+        raise UsageError(f"{file}: the model of side views has no arrays of the chart's size")
     return [Lesson(*parts) for parts in zip(*(arrays[name] for name in names), strict=True)]

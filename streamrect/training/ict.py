@@ -1,5 +1,6 @@
 """The ICT-FaceKit morphable head, from its published OBJ folder or from a repacked archive."""
 
+import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -71,10 +72,13 @@ def load_ict(path: Path) -> IctHead:
     archive = path / "ict.npz" if path.is_dir() else path
     if archive.suffix != ".npz" or not archive.is_file():
         raise UsageError(f"{path}: expected ict.npz, or a folder with it or with {NEUTRAL_FILE}")
-    with np.load(archive) as stored:
-        expression = dict(zip(stored["expression_names"], stored["expression"], strict=True))
-        corner_uv = stored["uv"][stored["tris_uv"]]
-        return _assemble(stored["mean"], stored["identity"], expression, stored["tris"], corner_uv)
+    try:
+        with np.load(archive) as stored:
+            expression = dict(zip(stored["expression_names"], stored["expression"], strict=True))
+            mean, identity, tris = stored["mean"], stored["identity"], stored["tris"]
+            return _assemble(mean, identity, expression, tris, stored["uv"][stored["tris_uv"]])
+    except (LookupError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise UsageError(f"{archive}: not ICT-FaceKit's arrays, or damaged") from error
 
 
 def _from_obj_folder(folder: Path) -> IctHead:

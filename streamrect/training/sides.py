@@ -143,8 +143,9 @@ def _regress_patches(chart: Chart, had: Floats, left: Floats) -> tuple[Floats, F
         ridge = _PATCH_RIDGE * np.mean(spread**2) * len(spread) / len(u) + 1e-9
         u, spread, vt = u[:, :_RANK], spread[:_RANK], vt[:_RANK]
         outputs = (targets[:, *patch] * window[patch]).reshape(len(u), -1)
-        readers.append((vt * weights).T)
-        writers.append((u * spread / (spread**2 + ridge)).T @ outputs)
+        deviation = spread / len(u) ** 0.5 + 1e-3
+        readers.append((vt * weights).T / deviation)
+        writers.append((u * deviation * spread / (spread**2 + ridge)).T @ outputs)
     return np.array(readers), np.array(writers)
 
 
@@ -155,7 +156,8 @@ def _regress_layout(chart: Chart, scores: Sequence[Floats], pairs: Sequence[_Pai
     moves_cm = np.array([sides.coarse(pair.moves_cm) for pair in pairs], float)
     middle, usual_cm = inputs.mean(axis=0), moves_cm.mean(axis=0)
     inputs -= middle
-    weights = np.append(np.ones(scores[0].size), sides.coarse(np.dstack([chart.face] * 2)))
+    leading = np.tile(1 / np.arange(1, _RANK + 1) ** 0.7, len(PATCHES))
+    weights = np.append(leading, sides.coarse(np.dstack([chart.face] * 2)))
     for part in np.s_[: scores[0].size], np.s_[scores[0].size :]:
         weights[part] /= np.sqrt(np.square(inputs * weights)[:, part].sum(axis=1).mean())
     inputs *= weights

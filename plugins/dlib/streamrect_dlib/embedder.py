@@ -15,10 +15,10 @@ class ResNet(Embedder):
 
     template = "dlib150"
     weights = (RESNET,)
-    # Frontal pictures add nothing to this network, and would double its cost.
-    frontal_share = 0.0
+    # From `benchmarks/likeness.py`: at no turn worse than either picture alone.
+    frontal_share = 0.5
     # From `benchmarks/recognition.py DATA --only calibrate`.
-    impostors = Impostors(mean=0.8558, deviation=0.0269)
+    impostors = Impostors(mean=0.8584, deviation=0.0247)
 
     def __init__(self) -> None:
         self._network = dlib.face_recognition_model_v1(str(RESNET.path()))

@@ -7,14 +7,13 @@ import torch
 from scipy.spatial import KDTree
 
 from streamrect.arrays import Floats
-from streamrect.face.light import HIDDEN_LAYERS, LightModel, Probes, forward
+from streamrect.face.light import HIDDEN_LAYERS, LightModel, Probes, forward, layer_shapes
 from streamrect.training.head import Progress
 from streamrect.training.ict import IctHead
 from streamrect.training.light.simulation import choose_probes, simulate_head
 from streamrect.training.optimizer import Muon, dense_layers
 from streamrect.training.skins import SkinModel
 
-_WIDTH = 192
 _BATCH = 1024
 _STEPS_PER_HEAD = 25
 
@@ -46,9 +45,7 @@ def descend(
     contrast, view, toward, strength = (
         torch.from_numpy(examples[name]) for name in ("contrast", "view", "toward", "strength")
     )
-    shapes = dict.fromkeys(HIDDEN_LAYERS, (_WIDTH, _WIDTH))
-    shapes |= {"first": (contrast.shape[1], _WIDTH), "view": (3, _WIDTH), "answer": (_WIDTH, 5)}
-    weights = dense_layers(shapes, exits=["answer"])
+    weights = dense_layers(layer_shapes(contrast.shape[1]), exits=["answer"])
     optimizer = Muon([weights[name] for name in HIDDEN_LAYERS], weights.values(), steps)
     for _ in progress(range(steps), description="Training", total=steps):
         rows = torch.randint(len(contrast), (_BATCH,))
