@@ -99,7 +99,9 @@ def corrected(lessons: Sequence[Lesson], chart: Chart, cells: Floats, view: Unwa
     # A highlight is dimmed in its own hue. Taking skin's colour out of it would leave a bruise.
     hue = charts.weigh(levels, 1 / (levels @ LUMA + 0.02))
     change = cv2.transform(np.maximum(change, 0) + np.minimum(change, 0) * hue, np.diag(tone))
-    levels = _levels(view.colour) + charts.to_texture(charts.weigh(change, chart.reach))
+    # What differs on the forehead is mostly the studio's gloss.
+    change = charts.weigh(change, chart.reach * charts.ramp(charts.HEIGHTS_CM, 7, 5))
+    levels = _levels(view.colour) + charts.to_texture(change)
     return replace(
         view,
         colour=cv2.pow(np.maximum(levels, 0), GAMMA),

@@ -15,6 +15,8 @@ from streamrect.frame import Face, Frame, HeadFit, Landmarks, Light, Pose
 from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
 
+_STEADY_LIGHT_DEG = 3.0
+
 
 class EstimateOptions(Options, frozen=True, kw_only=True):
     fov_deg: Annotated[float, Meta(gt=0, lt=180)] | None = None
@@ -93,7 +95,7 @@ class FitOptions(EstimateOptions, frozen=True, kw_only=True):
     light_model: str | None = None
     """A file from `streamrect train light`."""
     light_interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.09
-    """The longest that the light is taken to hold while optical flow finds the face unchanged."""
+    """The longest that a steady light is taken to hold, while optical flow carries the face."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,9 +116,17 @@ class FitEstimate(EstimateStage[FitOptions]):
             return None, None
         light, until_s = self._lights.get(seen.track, (None, -math.inf))
         if seen.time_s >= until_s or not seen.landmarks.carried:
-            light = estimate_light(self._model, seen.head, seen.picture)
-            self._lights[seen.track] = light, seen.time_s + self.options.light_interval_s
+            before, light = light, estimate_light(self._model, seen.head, seen.picture)
+            held_s = self.options.light_interval_s if _alike(before, light) else 0
+            self._lights[seen.track] = light, seen.time_s + held_s
         return seen.fitted_pose, light
 
     def forget(self, track: int) -> None:
         self._lights.pop(track, None)
+
+
+def _alike(a: Light | None, b: Light | None) -> bool:
+    if a is None or b is None:
+        return a is b
+    apart_deg = math.hypot(a.azimuth_deg - b.azimuth_deg, a.elevation_deg - b.elevation_deg)
+    return apart_deg * b.strength < _STEADY_LIGHT_DEG

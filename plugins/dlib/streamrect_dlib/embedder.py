@@ -15,10 +15,10 @@ class ResNet(Embedder):
 
     template = "dlib150"
     weights = (RESNET,)
-    # From `benchmarks/likeness.py`: at no turn worse than either picture alone.
-    frontal_share = 0.5
+    # More would help profiles a little further, and name fewer people at a threshold.
+    frontal_share = 0.25
     # From `benchmarks/recognition.py DATA --only calibrate`.
-    impostors = Impostors(mean=0.8584, deviation=0.0247)
+    impostors = Impostors(mean=0.8568, deviation=0.0257)
 
     def __init__(self) -> None:
         self._network = dlib.face_recognition_model_v1(str(RESNET.path()))
