@@ -31,7 +31,7 @@ def select(patterns: Iterable[str]) -> list[str]:
         names |= dict.fromkeys(found)
     if not all(map(find_spec, _LIBRARIES)):
         raise UsageError(
-            "experiments need the `train` extra: pip install '.[train]' in the checkout"
+            "experiments need the `experiments` extra: pip install '.[experiments]' in the checkout"
         )
     return list(names)
 
