@@ -4,6 +4,7 @@ A grid of cells is (batch, rows, columns, channels).
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from streamrect.arrays import Floats
 from streamrect.errors import UsageError
+from streamrect.storage import SHIPPED, load_arrays, save_arrays
 
 Shapes = Mapping[str, tuple[int, int]]
 """Each layer's inputs and outputs."""
@@ -59,3 +61,21 @@ def check_layers(file: Path, weights: Mapping[str, Floats], shapes: Shapes) -> N
     for name, shape in shapes.items():
         if name not in weights or weights[name].shape != shape or f"{name}_bias" not in weights:
             raise UsageError(f"{file}: the network has no layer {name!r} of shape {shape}")
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkFile:
+    kind: str
+    version: int
+    shapes: Shapes
+
+    def save(self, path: Path, weights: Mapping[str, Floats]) -> None:
+        short = {name: each.astype(np.float16) for name, each in weights.items()}
+        save_arrays(path, self.kind, self.version, short)
+
+    def load(self, path: str | None = None) -> dict[str, Floats]:
+        """The shipped weights, unless a file is named."""
+        file = Path(path) if path else SHIPPED / f"{self.kind}.npz"
+        weights = load_arrays(file, self.kind, self.version)
+        check_layers(file, weights, self.shapes)
+        return weights

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,13 +10,11 @@ import numpy as np
 from streamrect.arrays import Floats
 from streamrect.face import rotation
 from streamrect.face.boxes import Crop, transform
-from streamrect.face.layers import check_layers
+from streamrect.face.layers import NetworkFile
 from streamrect.face.profile import LAYERS, MASK_SIDE, POINTS, forward
 from streamrect.face.scheme import Y_UP, Scheme, morph, rigid_effects
 from streamrect.frame import HeadFit
-from streamrect.storage import SHIPPED, load_arrays, save_arrays
 
-_KIND, _VERSION = "profile", 1
 _USUAL_TURN_ERROR_RAD = 0.07
 _IDENTITY_SLACK, _EXPRESSION_SLACK, _TURN_SLACK = 0.6, 0.08, 0.15
 """How far the points may pull the head from the network's own guess at it."""
@@ -101,14 +98,5 @@ def _cross(a: Floats, b: Floats) -> Floats:
     return product
 
 
-def save_profile(path: Path, weights: dict[str, Floats]) -> None:
-    save_arrays(path, _KIND, _VERSION, {name: w.astype(np.float16) for name, w in weights.items()})
-
-
-@cache
-def load_profile(path: str | None = None) -> dict[str, Floats]:
-    """The shipped weights, unless a file is named."""
-    file = Path(path) if path else SHIPPED / "profile.npz"
-    weights = load_arrays(file, _KIND, _VERSION)
-    check_layers(file, weights, LAYERS)
-    return weights
+_FILE = NetworkFile("profile", 1, LAYERS)
+save_profile, load_profile = _FILE.save, cache(_FILE.load)

@@ -6,17 +6,14 @@ mirrored cell or the mean face where a shadow left too little. So all detail is 
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
 from streamrect.arrays import Floats
-from streamrect.face.layers import check_layers, dense, doubled, halved, mirrored, relu
-from streamrect.storage import SHIPPED, load_arrays, save_arrays
+from streamrect.face.layers import NetworkFile, dense, doubled, halved, mirrored, relu
 
-_KIND, _VERSION = "relight", 1
 WINDOW = np.s_[12:92, 16:80]
 """The part of the chart's grid that holds the face."""
 LAYERS = {
@@ -94,14 +91,5 @@ def blend(exp: Callable[[Any], Any], answer: Any, seen: Any) -> tuple[Any, Any, 
     return own * gain, own * other * mirrored(gain), own * mean * mean_gain, own
 
 
-def save_relighter(path: Path, weights: dict[str, Floats]) -> None:
-    save_arrays(path, _KIND, _VERSION, {name: w.astype(np.float16) for name, w in weights.items()})
-
-
-@cache
-def load_relighter(path: str | None = None) -> dict[str, Floats]:
-    """The shipped weights, unless a file is named."""
-    file = Path(path) if path else SHIPPED / "relight.npz"
-    weights = load_arrays(file, _KIND, _VERSION)
-    check_layers(file, weights, LAYERS)
-    return weights
+_FILE = NetworkFile("relight", 1, LAYERS)
+save_relighter, load_relighter = _FILE.save, cache(_FILE.load)
