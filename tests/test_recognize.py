@@ -191,9 +191,11 @@ class TestEvents:
 
     @pytest.fixture
     def recognizer(self, tmp_path):
-        vectors = map(load_embedder("eigenface").embed, self.PICTURES)
+        embedder = load_embedder("eigenface")
+        vectors = map(embedder.embed, self.PICTURES)
         people = zip("abc", (v / np.linalg.norm(v) for v in vectors), strict=True)
-        Gallery("eigenface", "", "dlib150").with_pictures(people).save(tmp_path / "g")
+        gallery = Gallery("eigenface", embedder.fingerprint(), "dlib150")
+        gallery.with_pictures(people).save(tmp_path / "g")
         return Recognizer(tmp_path / "g", None, 0.01, 0.5)
 
     def event(self, kind, who, quality=0.9, source="door"):

@@ -125,8 +125,9 @@ def unwarp(
     to_head = Y_UP[:2, None] * head.rotation[:2, :2] / head.px_per_cm * (frontality(turn_deg), 1)
     to_head = to_head.astype(np.float32)
     if turned:
-        # A sideways glance makes the eyes unlike, and the far one is safe short of three-quarter.
-        safe = ramp(chart.features, 0, 0.3) * np.float32(np.interp(abs(yaw_deg), (35, 45), (1, 0)))
+        # A sideways glance makes the eyes unlike, and the far one is safe in a slight turn.
+        safe = ramp(chart.features, 0, 0.3) * np.float32(np.interp(abs(yaw_deg), (26, 33), (1, 0)))
+        safe *= ramp(np.abs(charts.ACROSS_CM), 4.8, 4.2) * (charts.HEIGHTS_CM > 0)
         seen *= 1 - _strays(colour, seen, detail) * (1 - safe)
     return Unwarped(
         colour=fill_unseen(chart, colour, seen),
