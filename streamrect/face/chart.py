@@ -53,6 +53,11 @@ class Chart:
         return reach
 
     @cached_property
+    def inner_face(self) -> Floats:
+        """On the grid: 1 well within the face's outline."""
+        return ramp(cv2.GaussianBlur(self.face, (0, 0), 3), 0.85, 0.99)
+
+    @cached_property
     def mean_luma(self) -> Floats:
         """On the grid, relative to that of the skin."""
         luma: Floats = from_texture(self.mean_face) @ LUMA

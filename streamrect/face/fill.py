@@ -9,7 +9,7 @@ from streamrect.face.tone import as_colourful_as
 
 _EYE_ROWS, _EYE_COLUMNS = np.s_[76:90], np.s_[110:132]
 """Of the texture: the opening of the eye on the right."""
-_EYEBALL = np.outer(np.hanning(14), np.hanning(22)).astype(np.float32)
+_EYEBALL = ramp(np.outer(np.hanning(14), np.hanning(22)).astype(np.float32), 0.15, 0.5)
 
 
 def fill_unseen(chart: Chart, colour: Floats, seen: Floats) -> Floats:
@@ -40,5 +40,5 @@ def _mirrored(colour: Floats) -> Floats:
     mirrored = cv2.flip(colour, 1)
     for half in (mirrored, mirrored[:, ::-1]):
         eye = half[_EYE_ROWS, _EYE_COLUMNS]
-        eye[:] = mix(eye, eye[:, ::-1], ramp(_EYEBALL, 0.15, 0.5))
+        eye[:] = mix(eye, eye[:, ::-1], _EYEBALL)
     return mirrored

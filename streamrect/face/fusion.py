@@ -94,7 +94,6 @@ def _shares(chart: Chart, views: Sequence[Unwarped], merits: Floats) -> Floats:
     lead, frontal = views[0], float(np.interp(views[0].turn_deg, (20, 35), (1, 0)))
     weights[0] *= 1 + frontal * (2 + 20 * chart.features) * ramp(lead.detail, 0.8, 0.95)
     # Beyond the inner face, turned and frontal views are laid out differently.
-    inner = ramp(cv2.GaussianBlur(chart.face, (0, 0), 3), 0.85, 0.99)
-    weights[[view.turned != lead.turned for view in views]] *= inner
+    weights[[view.turned != lead.turned for view in views]] *= chart.inner_face
     shares: Floats = weights / weights.sum(axis=0)
     return shares

@@ -11,7 +11,7 @@ from streamrect.arrays import Pixels
 from streamrect.face.boxes import Crop, centre, covered
 from streamrect.face.pose import off_axis_deg
 from streamrect.face.templates import marks_of
-from streamrect.frame import Face, HeadFit, Landmarks
+from streamrect.frame import Face, HeadFit, Landmarks, Light
 from streamrect.picture import Picture
 
 _CROP_PX = 64
@@ -40,12 +40,7 @@ def assess(face: Face, landmarks: Landmarks, head: HeadFit, picture: Picture) ->
     crop = Crop(*centre(face.box_xywh), _CROP_CM * head.px_per_cm)
     gray = picture.warp_gray(crop.to_output(side_px), (side_px, side_px))
     inside = covered(face.box_xywh, by=(0, 0, picture.width, picture.height))
-    light = face.light
-    across = (
-        light.strength * (1 - _cos(light.azimuth_deg) * _cos(light.elevation_deg)) if light else 0
-    )
     hidden = float(landmarks.hint.covered.mean()) if landmarks.hint else 0
-    across *= min(2 * light.confidence, 1) if light else 0
     lids_px = marks_of(("upper_lids", "lower_lids"), landmarks.scheme, landmarks.points_px)
     return Quality(
         {
@@ -55,7 +50,7 @@ def assess(face: Face, landmarks: Landmarks, head: HeadFit, picture: Picture) ->
             # By the brightest spot, which dark skin in good light still has.
             "dark": _between(float(gray.max()), (15, 60, 130), (0.1, 0.65, 1)),
             "overexposed": _between(float((gray > 250).mean()), (0.05, 0.4), (1, 0.3)),
-            "side_lit": _between(across, (0.1, 0.9), (1, 0.55)),
+            "side_lit": _between(_across(face.light), (0.1, 0.9), (1, 0.55)),
             "covered": min(
                 _between(face.score, (0.4, 0.85, 0.97, 1), (0.15, 0.5, 0.92, 1)),
                 _between(hidden, (0.18, 0.5), (1, 0.4)),
@@ -65,6 +60,14 @@ def assess(face: Face, landmarks: Landmarks, head: HeadFit, picture: Picture) ->
             "cut_off": _between(inside, (0.5, 1), (0.1, 1)),
         }
     )
+
+
+def _across(light: Light | None) -> float:
+    """How much of the light comes from off the camera's axis, as far as that is known."""
+    if light is None:
+        return 0
+    off_axis = 1 - _cos(light.azimuth_deg) * _cos(light.elevation_deg)
+    return light.strength * off_axis * min(2 * light.confidence, 1)
 
 
 def _sharpness(gray: Pixels) -> float:

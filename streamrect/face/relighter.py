@@ -1,7 +1,7 @@
 """The network that says how to move a face's lamp to the front, and its file.
 
-It paints nothing. For each cell of the chart it gives a gain, and how far to fall back on the
-mirrored cell or the mean face where a shadow left too little. So all detail is the person's own.
+For each cell of the chart it gives a gain, and how far to fall back on the mirrored cell or the
+mean face where a shadow left too little.
 """
 
 from collections.abc import Callable, Mapping

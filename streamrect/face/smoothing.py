@@ -18,6 +18,7 @@ EstimateT = TypeVar("EstimateT", Pose, Light)
 _QUATERNION_SCALE = math.degrees(2)
 """At this length, nearby quaternions lie as far apart as their rotations do in degrees."""
 _LEAST_JUMP = 15.0
+"""A step this large between two estimates is a switch, and is not spread over those held."""
 _LIGHT_SCALE = 100.0
 """At a typical strength, a light vector then moves by about one for each degree."""
 

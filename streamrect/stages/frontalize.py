@@ -95,10 +95,9 @@ class FrontalizeStage(Stage[OptionsT], Generic[OptionsT, ViewT]):
         sitting = self._sittings[face.track]
         album = sitting.album
         # Carried points would misplace the lips, and fresh ones are never more than a moment away.
-        fresh = not face.landmarks.carried or sitting.quality is None
-        if fresh or sitting.quality is None:
-            sitting.quality = assess(face, face.landmarks, face.head, frame.picture)
-        quality = sitting.quality
+        held = sitting.quality if face.landmarks.carried else None
+        fresh = held is None
+        quality = sitting.quality = held or assess(face, face.landmarks, face.head, frame.picture)
         face.quality, face.reasons = quality.score, quality.reasons
 
         wanted = fresh and album.wants(face.head, quality)
