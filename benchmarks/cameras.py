@@ -7,7 +7,6 @@ It needs Linux, and mediamtx on PATH.
 import argparse
 import json
 import random
-import re
 import statistics
 import sys
 import tempfile
@@ -15,7 +14,7 @@ import time
 from pathlib import Path
 
 import cv2
-from harness import print_table
+from harness import footprint, print_table
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from live import Run
@@ -41,16 +40,6 @@ def first_capture_after(run, unix_s):
     return time.time()
 
 
-def footprint(run):
-    """Proportional set size in MB, threads and open files, over all of the run's processes."""
-    pid = run.process.pid
-    pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    folders = [Path(f"/proc/{pid}") for pid in pids]
-    sizes_kb = (re.search(r"Pss: +(\d+)", (f / "smaps_rollup").read_text())[1] for f in folders)
-    counts = (sum(len(list((f / kind).iterdir())) for f in folders) for kind in ("task", "fd"))
-    return round(sum(map(int, sizes_kb)) / 1000), *counts
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=12, help="how often the server is killed")
@@ -72,7 +61,7 @@ def main():
                 back_unix_s = time.time()
                 returns_s.append(first_capture_after(run, back_unix_s) - back_unix_s)
                 time.sleep(arguments.watch_s)
-                footprints.append(footprint(run))
+                footprints.append(footprint(run.process.pid))
             asked_s = time.monotonic()
             status = run.stop()
             stop_s = time.monotonic() - asked_s

@@ -1,20 +1,37 @@
 """Runs the command as a user would, and prints tables."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+COMMAND = sys.executable, "-m", "streamrect"
+
 
 def run_records(inputs, out_dir, *settings, without=("annotate", "report")):
     """The lines of faces.jsonl from one `streamrect run`."""
-    command = [sys.executable, "-m", "streamrect", "run", *inputs, "--out", out_dir, "--overwrite"]
+    command = [*COMMAND, "run", *inputs, "--out", out_dir, "--overwrite"]
     command += [*settings, *(f"--without={stage}" for stage in without)]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
     with (Path(out_dir) / "faces.jsonl").open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
+
+
+def family(pid):
+    """A process and all its descendants. Linux only."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [pid, *(each for child in children for each in family(int(child)))]
+
+
+def footprint(pid):
+    """Proportional set size in MB, threads and open files, over all of a run's processes."""
+    folders = [Path(f"/proc/{each}") for each in family(pid)]
+    sizes_kb = (re.search(r"Pss: +(\d+)", (f / "smaps_rollup").read_text())[1] for f in folders)
+    counts = (sum(len(list((f / kind).iterdir())) for f in folders) for kind in ("task", "fd"))
+    return round(sum(map(int, sizes_kb)) * 1024 / 1e6), *counts
 
 
 def print_table(header, rows):

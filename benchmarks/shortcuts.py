@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from harness import print_table, run_records
 
-from streamrect.face.boxes import overlap
+from streamrect.boxes import overlap
 from streamrect.labels import POSE
 
 EVERY_FRAME = "detect.interval_s", "detect.small_interval_s", "landmark.interval_s"

@@ -1,88 +1,211 @@
-"""Times `streamrect run --without annotate` beside MediaPipe. See docs/measurements.md."""
+"""Every speed and memory figure, beside its peer and its target. See docs/measurements.md.
+
+It builds its inputs, and installs each peer in an environment of its own. It needs Linux, and
+for the rows with cameras, mediamtx on PATH.
+"""
 
 import argparse
+import os
+import re
+import shutil
 import statistics
 import subprocess
 import sys
 import time
 import venv
-from itertools import cycle
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import av
-import cv2
 import numpy as np
-from harness import print_table, run_records
+import scenes
+from harness import COMMAND, footprint, print_table
+from watching import camera_clip, watch
 
-from streamrect.training.clip import write_clip
-
-LENGTH_S, RATE_HZ, LOOP_FRAMES = 120, 30, 300
-# The size, and the clips that stand side by side in it.
-INPUTS = {
-    "720p, one face": ((1280, 720), ["default.wmv"]),
-    "1080p, two faces": ((1920, 1080), ["tv_1815.avi", "tv_0490.avi"]),
-    "1080p, three faces": ((1920, 1080), ["multi_face.avi"]),
-}
+HERE = Path(__file__).parent
+PEERS = {"mediapipe": ["mediapipe==0.10.21", "av"], "openfilter": ["openfilter==1.5.1"]}
+NO_VIDEO = "--without=annotate"
+CAMERAS, CAMERA_HZ = 12, 15
 
 
-def there_and_back(path):
-    """Frames without end, and without a cut where they repeat."""
-    with av.open(path) as clip:
-        frames = [frame.to_ndarray(format="rgb24") for frame in clip.decode(video=0)]
-    frames = frames[-LOOP_FRAMES // 2 :]
-    frames += frames[-1:] * (LOOP_FRAMES // 2 - len(frames))
-    return cycle(frames + frames[::-1])
+@dataclass
+class Race:
+    """Rates in frames a second, and the faces that each side found."""
+
+    peer: str
+    wanted: float | None
+    theirs: float
+    ours: float
+    ratio: float
+    faces: str = ""
 
 
-def side_by_side(pictures, size):
-    width, height = size
-    canvas, slot_px = np.zeros((height, width, 3), np.uint8), width // len(pictures)
-    for index, picture in enumerate(pictures):
-        zoom = min(slot_px / picture.shape[1], height / picture.shape[0])
-        shown = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-        rows, columns = shown.shape[:2]
-        top, left = (height - rows) // 2, index * slot_px + (slot_px - columns) // 2
-        canvas[top : top + rows, left : left + columns] = shown
-    return canvas
+class Bench:
+    def __init__(self, data, work, rounds):
+        self.data, self.work, self.rounds = data, work.absolute(), rounds
+        self.out = self.work / "run"
+
+    def python(self, peer):
+        python = self.work / peer / "bin" / "python"
+        if not (installed := self.work / peer / "installed").exists():
+            venv.create(self.work / peer, with_pip=True, symlinks=True)
+            subprocess.run([python, "-m", "pip", "install", "-qq", *PEERS[peer]], check=True)
+            installed.touch()
+        return python
+
+    def video(self, name, length_s=scenes.LENGTH_S):
+        return scenes.video(self.data, self.work, name, length_s)
+
+    def command(self, *arguments):
+        shutil.rmtree(self.out, ignore_errors=True)
+        return [*COMMAND, "run", *arguments, "--out", self.out]
+
+    def ours(self, *arguments):
+        """Seconds, frames and faces."""
+        elapsed_s, said = timed(self.command(*arguments))
+        counts = re.match(r"([\d,]+) frames, ([\d,]+) face", said)
+        return elapsed_s, *(int(count.replace(",", "")) for count in counts.groups())
+
+    def race(self, peer, wanted, their_command, *arguments):
+        rows = []
+        for _ in range(self.rounds):
+            their_s, said = timed(their_command)
+            frames, their_faces = map(int, said.split())
+            our_s, our_frames, our_faces = self.ours(*arguments)
+            assert our_frames == frames
+            rows.append((frames / their_s, frames / our_s, their_s / our_s))
+        return Race(peer, wanted, *np.median(rows, axis=0), f"{their_faces:,} and {our_faces:,}")
+
+    def mediapipe(self, *arguments):
+        return [self.python("mediapipe"), HERE / "peer_mediapipe.py", *arguments]
+
+    def faces(self, name, wanted):
+        video = self.video(name)
+        return self.race("MediaPipe", wanted, self.mediapipe(video), video, NO_VIDEO)
+
+    def annotated(self, name):
+        video = self.video(name)
+        theirs = self.mediapipe(video, self.work / "drawn.mp4")
+        return self.race("MediaPipe, drawing", 1.5, theirs, video)
+
+    def stills(self, wanted, *settings):
+        folder = scenes.stills(self.data, self.work)
+        return self.race("MediaPipe", wanted, self.mediapipe(folder), folder, NO_VIDEO, *settings)
+
+    def nobody(self):
+        video = self.video("1080p, nobody")
+        theirs = [sys.executable, HERE / "peer_decode.py", video]
+        return self.race("Decoding alone", 0.8, theirs, video, NO_VIDEO)
+
+    def idle(self):
+        def rate_hz(command):
+            return float(re.search(r"^rate (.*)", timed(command)[1], re.MULTILINE)[1])
+
+        rows = []
+        for _ in range(self.rounds):
+            theirs = rate_hz([self.python("openfilter"), HERE / "peer_openfilter.py", "2000"])
+            ours = rate_hz(self.command("10000", "--config", HERE / "idle.toml"))
+            rows.append((theirs, ours, ours / theirs))
+        return Race("OpenFilter", 4, *np.median(rows, axis=0))
+
+    def every_frame(self):
+        video, costs_ms = self.video("720p, one face"), []
+        for _ in range(self.rounds):
+            spent_s = []
+            for shots in ("improving", "every_frame"):
+                before_s = sum(os.times()[2:4])
+                *_, faces = self.ours(video, NO_VIDEO, f"--set=frontalize.shots={shots}")
+                spent_s.append(sum(os.times()[2:4]) - before_s)
+            costs_ms.append(1000 * (spent_s[1] - spent_s[0]) / faces)
+        yield (
+            "A frontal picture on every frame, with its files",
+            statistics.median(costs_ms),
+            1.5,
+            "ms",
+        )
+
+    def cameras(self, settings, label):
+        clip = camera_clip(self.data, self.work, "720p, one face", CAMERA_HZ)
+        seen = watch(clip, CAMERAS, settings, 30, self.work)
+        spans = [[event.frame for _, event in heard] for heard in seen.heard]
+        dropped = 1 - sum(map(len, spans)) / sum(span[-1] - span[0] + 1 for span in spans)
+        name = f"{CAMERAS} cameras, 720p at {CAMERA_HZ} frames/s, {label}"
+        yield f"{name}: dropped", 100 * dropped, 1, "%"
+        yield f"{name}: p99 delay", np.percentile(seen.delays_ms, 99), 150, "ms"
+        yield f"{name}: the senders and server, of one core", 100 * seen.senders_share, None, "%"
+
+    def memory(self):
+        for label, length_s in (("two", 120), ("twenty", 1200)):
+            command = self.command(self.video("1080p, one face", length_s), NO_VIDEO)
+            yield f"Memory, 1080p, {label} minutes", peak_mb(command), 500, "MB"
+        command = self.command(self.video("1080p, one face"), "--duration=30")
+        yield "Memory, 1080p, with the annotated video", peak_mb(command), 500, "MB"
+        clip = camera_clip(self.data, self.work, "1080p, one face", CAMERA_HZ)
+        for label, settings in (("without", [NO_VIDEO]), ("with", [])):
+            one, five = (watch(clip, n, settings, 4, self.work).memory_mb for n in (1, 5))
+            yield f"Memory, one 1080p camera, {label} the video", one, 500, "MB"
+            yield f"Each of four more, {label} the video", (five - one) / 4, 60, "MB"
+
+    def start_up(self):
+        video, lines = self.video("1080p, one face"), self.out / "faces.jsonl"
+
+        def first_record_s():
+            command, began_s = self.command(video), time.perf_counter()
+            with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
+                while run.poll() is None and not (lines.exists() and lines.stat().st_size):
+                    time.sleep(0.005)
+                run.kill()
+                return time.perf_counter() - began_s
+
+        yield "First record, 1080p", statistics.median(first_record_s() for _ in range(7)), 1, "s"
+        yield (
+            "`--help`",
+            statistics.median(timed([*COMMAND, "--help"])[0] for _ in range(7)),
+            0.3,
+            "s",
+        )
 
 
-def build_input(path, size, clips):
-    """Encode one loop, and repeat its packets to the full length."""
-    loop, sources = path.with_suffix(".loop.mp4"), [there_and_back(clip) for clip in clips]
-    pictures = (side_by_side([next(s) for s in sources], size) for _ in range(LOOP_FRAMES))
-    write_clip(loop, ((index / RATE_HZ, picture) for index, picture in enumerate(pictures)))
-    with av.open(path, "w") as long:
-        for repeat in range(LENGTH_S * RATE_HZ // LOOP_FRAMES):
-            with av.open(loop) as short:
-                if not long.streams:
-                    long.add_stream_from_template(short.streams[0])
-                for packet in (packet for packet in short.demux() if packet.size):
-                    shift = round(repeat * LOOP_FRAMES / RATE_HZ / packet.time_base)
-                    packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
-                    packet.stream = long.streams[0]
-                    long.mux(packet)
+def timed(command):
+    began_s, env = time.perf_counter(), os.environ | {"PYTHONPATH": str(HERE)}
+    done = subprocess.run(command, capture_output=True, text=True, env=env)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - began_s, done.stdout
 
 
-def peer_python(folder):
-    """MediaPipe pins an old NumPy, so it gets an environment of its own."""
-    python = folder / ("Scripts" if sys.platform == "win32" else "bin") / "python"
-    if not folder.exists():
-        venv.create(folder, with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "-qq", "mediapipe==0.10.21"], check=True)
-    return python
+def peak_mb(command):
+    sizes_mb = []
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+        while run.poll() is None:
+            with suppress(OSError, TypeError):  # a process has just ended
+                sizes_mb.append(footprint(run.pid)[0])
+            time.sleep(0.5)
+    return max(sizes_mb)
 
 
-def time_peer(python, video):
-    script, started_s = Path(__file__).with_name("peer_mediapipe.py"), time.perf_counter()
-    done = subprocess.run([python, script, video], check=True, capture_output=True, text=True)
-    frames, faces = map(int, done.stdout.split())
-    return frames / (time.perf_counter() - started_s), faces
+def plot(races, path):
+    from matplotlib import pyplot
+
+    figure, axes = pyplot.subplots(figsize=(8, 1 + 0.36 * len(races)), layout="constrained")
+    names = [f"{name}\nagainst {race.peer}" for name, race in races.items()]
+    ratios, wanted = zip(
+        *((race.ratio, race.wanted or np.nan) for race in races.values()), strict=True
+    )
+    axes.bar_label(axes.barh(names, ratios, color="#9cc3e6"), fmt="%.2f", label_type="center")
+    axes.plot(wanted, names, "|", color="#b3261e", markersize=18, mew=2, label="Target")
+    axes.axvline(1, color="grey", linewidth=0.8)
+    axes.tick_params(axis="y", labelsize=8)
+    axes.set(xlabel="streamrect's frame rate, as a multiple of the peer's")
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=110)
 
 
-def time_ours(video, out_dir):
-    started_s = time.perf_counter()
-    lines = run_records([video], out_dir, without=["annotate"])
-    return len(lines) / (time.perf_counter() - started_s), sum(len(line["faces"]) for line in lines)
+def verdict(wanted, met):
+    return "" if wanted is None else f"{wanted:g}: {'met' if met else 'missed'}"
 
 
 def main():
@@ -90,24 +213,46 @@ def main():
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("--work", type=Path, default=Path("build/speed"), help="kept between runs")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", default="", metavar="PATTERN", help="such as 720p or memory")
     arguments = parser.parse_args()
-    work = arguments.work
-    work.mkdir(parents=True, exist_ok=True)
-    python, rows = peer_python(work / "mediapipe"), []
-    for name, (size, clips) in INPUTS.items():
-        video = work / f"{name.replace(', ', '-').replace(' ', '-')}.mp4"
-        if not video.exists():
-            build_input(video, size, [arguments.data / "clips/files" / clip for clip in clips])
-        rounds = [
-            (*time_peer(python, video), *time_ours(video, work / "run"))
-            for _ in range(arguments.rounds)
-        ]
-        peer_hz, peer_faces, our_hz, our_faces = map(statistics.median, zip(*rounds, strict=True))
-        ratio = statistics.median(ours / peer for peer, _, ours, _ in rounds)
-        rates = f"{peer_hz:.0f}", f"{our_hz:.0f}", f"{ratio:.2f}"
-        rows.append((name, *rates, f"{peer_faces:,.0f}", f"{our_faces:,.0f}"))
-    speeds = "MediaPipe, frames/s", "streamrect, frames/s", "Ratio"
-    print_table(("Input", *speeds, "MediaPipe's faces", "streamrect's faces"), rows)
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    bench = Bench(arguments.data, arguments.work, arguments.rounds)
+    targets = zip(scenes.SCENES, (3, 3, 3, 3, 2, 2, 2), strict=False)
+    races = {name: partial(bench.faces, name, wanted) for name, wanted in targets} | {
+        "720p, annotated": partial(bench.annotated, "720p, one face"),
+        "Stills, without frontalize": partial(bench.stills, 1, "--without=frontalize"),
+        "Stills, whole": partial(bench.stills, None),
+        "1080p, nobody": bench.nobody,
+        "Five idle stages": bench.idle,
+    }
+    limits = {
+        "every frame": bench.every_frame,
+        "cameras": partial(bench.cameras, [NO_VIDEO], "without the video"),
+        "memory": bench.memory,
+        "start-up": bench.start_up,
+    }
+    chosen = re.compile(arguments.only, re.IGNORECASE).search
+
+    results = {}
+    for name in filter(chosen, races):
+        results[name] = races[name]()
+        print(name, results[name], file=sys.stderr)
+    rows = [
+        (name, r.peer, f"{r.theirs:,.0f}", f"{r.ours:,.0f}", f"{r.ratio:.2f}", met, r.faces)
+        for name, r in results.items()
+        for met in [verdict(r.wanted, r.ratio >= (r.wanted or 0))]
+    ]
+    if rows:
+        speeds = "Its frames/s", "Ours", "Ratio", "Target"
+        print_table(("Work", "Peer", *speeds, "Its faces and ours"), rows)
+        plot(results, bench.work / "speed.png")
+    rows = [
+        (label, f"{value:.3g} {unit}", verdict(most, value <= (most or 0)))
+        for name in filter(chosen, limits)
+        for label, value, most, unit in limits[name]()
+    ]
+    if rows:
+        print_table(("Measure", "Result", "Limit"), rows)
 
 
 if __name__ == "__main__":

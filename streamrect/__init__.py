@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from streamrect.boxes import Crop
     from streamrect.embedder import Embedder, Impostors
     from streamrect.errors import Disconnected, StreamrectError, UsageError
-    from streamrect.face.boxes import Crop
     from streamrect.face.detection import Tile
     from streamrect.face.landmarks import Sighting
     from streamrect.face.tracking import Landmarker

@@ -8,6 +8,9 @@ from msgspec import Struct
 from streamrect.arrays import Box, Floats, Pixels
 from streamrect.picture import Picture
 
+CLEAR_GAIN = 0.1
+"""The rise in quality that earns another shot, so a track never yields more than ten."""
+
 
 class Detection(Struct, frozen=True):
     """A place where a face may be. Detections only start tracks."""
@@ -94,6 +97,8 @@ class Shot(Struct, frozen=True, eq=False):
     template: str
     quality: float
     reasons: tuple[str, ...] = ()
+    routine: bool = False
+    """Made because every frame gets one, and not for being better than those before."""
 
 
 class Face(Struct, kw_only=True):
@@ -149,6 +154,8 @@ class Frame(Struct, kw_only=True):
     """Every source ends with exactly one such frame, and open tracks end on it."""
     cut: bool | None = None
     """Whether a new scene begins here; None until a stage has looked."""
+    part: int = 0
+    """Set by the engine, to put the parts of the input back in order."""
     detections: list[Detection] = []
     faces: list[Face] = []
     tracks_ended: list[TrackEnd] = []

@@ -6,7 +6,7 @@ centre is (0.5, 0.5).
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, Self
 
 import cv2
@@ -51,6 +51,13 @@ class Picture:
     def from_rgb(cls, rgb: Pixels) -> Self:
         y, v, u = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb))
         return cls(y, u, v, full_range=True)
+
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def blank(size: Size) -> "Picture":
+        """Mid-grey, and taking no memory."""
+        plane = np.broadcast_to(np.uint8(128), size[::-1])
+        return Picture(plane, plane, plane)
 
     @property
     def width(self) -> int:

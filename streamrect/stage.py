@@ -1,5 +1,6 @@
 """The interface that every stage implements, built in or not."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +24,16 @@ class SourceInfo(Struct, frozen=True, kw_only=True):
     address: str = ""
     """Where to read it, if its name does not say. Only its source stage is given this, and any
     password in it is masked in what workers write to standard error."""
+    duration_s: float = 0.0
+    """Of a video, if it is known."""
+    cuts_s: tuple[float, ...] = ()
+    """The times of frames at which a long video may be cut. They must depend on the file alone."""
+    span_s: tuple[float, float] = (0.0, math.inf)
+    """The part to read: from one cut to the next, with the frames at both."""
+
+    @property
+    def length_s(self) -> float:
+        return min(self.span_s[1], self.duration_s) - self.span_s[0]
 
     def __repr__(self) -> str:
         return f"SourceInfo({self.name!r}, {self.kind})"
@@ -38,6 +49,8 @@ class Context(Struct, frozen=True, kw_only=True):
     """The one source that this instance sees; None unless the stage is `per_source`."""
     retention: Retention = Retention()
     """How much a live run keeps."""
+    cores: int = 1
+    """How many this worker may fill with threads of its own."""
     stopping: Callable[[], bool] = lambda: False
     """Whether the run has been asked to stop. A stage that waits for something must ask."""
 
@@ -59,6 +72,12 @@ class Stage(ABC, Generic[OptionsT]):
     """Fetched before any worker starts."""
     per_source: ClassVar[bool] = True
     """One instance for each source, so state on `self` is per source; else one for the run."""
+    in_parts: ClassVar[bool] = False
+    """Whether it may run in several processes at once, with a long video cut up between them.
+
+    Each part then gets a new instance, and numbers its own frames and tracks. This holds for the
+    unbroken chain of such stages from the source on. Later stages get every video whole.
+    """
     outputs: ClassVar[tuple[str, ...]] = ()
     """The files and folders that the stage may write, as names under `context.out_dir`."""
 
@@ -70,6 +89,14 @@ class Stage(ABC, Generic[OptionsT]):
     def lookahead_frames(cls, options: OptionsT) -> int:
         """The most frames of one source that the stage ever holds back."""
         return 0
+
+    @classmethod
+    def unread(cls, options: OptionsT) -> frozenset[str]:
+        """Which of "picture" and "landmarks" it can do without, so that they need not be sent.
+
+        The picture may then be blank, though of its true size, and `landmarks` and `head` None.
+        """
+        return frozenset()
 
     def start(self) -> None:
         """Called in the worker, before the first frame."""

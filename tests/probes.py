@@ -61,6 +61,32 @@ class Patterns(Source[PatternOptions]):
             yield Frame(source=source.name, index=index, time_s=time.monotonic(), picture=picture)
 
 
+class PartedOptions(Options):
+    lengths: dict[str, int]
+    cut_every: int
+
+
+class Parted(Source[PartedOptions]):
+    """A frame a second. Each part numbers its frames from zero."""
+
+    in_parts = True
+
+    @classmethod
+    def find(cls, options, inputs):
+        step = options.cut_every
+        return [
+            SourceInfo(name=name, kind="video", duration_s=n, cuts_s=tuple(range(step, n, step)))
+            for name, n in options.lengths.items()
+        ]
+
+    def read(self, source):
+        first_s, last_s = source.span_s
+        for index, time_s in enumerate(
+            range(int(first_s), int(min(last_s + 1, source.duration_s)))
+        ):
+            yield Frame(source=source.name, index=index, time_s=time_s, picture=pattern("", 0, 8))
+
+
 class StepOptions(Options):
     mark: float = 0.0
     hold: int = 0
@@ -100,6 +126,10 @@ class Step(Stage[StepOptions]):
 
 class SharedStep(Step):
     per_source = False
+
+
+class PartStep(Step):
+    in_parts = True
 
 
 class Needy(Step):
@@ -203,6 +233,12 @@ class Log(Stage[LogOptions]):
 
     def summary(self):
         return {"lines": self.lines}
+
+
+class BlindLog(Log):
+    @classmethod
+    def unread(cls, options):
+        return frozenset({"picture", "landmarks"})
 
 
 class MainLog(Log):

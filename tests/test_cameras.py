@@ -13,6 +13,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+from harness import family
 from live import HARD_PASSWORD, Run, basic_login, gate, mjpeg, silent_server, web_server
 from rtsp import PASSWORD, USER, Server, free_port, write_clip
 from staged import SAMPLE, room, with_person
@@ -62,8 +63,7 @@ def videos(run):
 
 
 def command_lines(process):
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    return [Path(f"/proc/{pid}/cmdline").read_text() for pid in children]
+    return [Path(f"/proc/{pid}/cmdline").read_text() for pid in family(process.pid)[1:]]
 
 
 def test_one_camera_through_a_server_that_is_down_then_up_then_killed_then_back(tmp_path, visitor):

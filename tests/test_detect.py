@@ -78,7 +78,10 @@ def test_only_tiles_that_changed_are_scanned_and_only_at_their_cadence():
         flickering = still.copy()
         flickering[2:8, 2:8] = np.random.default_rng(index).integers(0, 256, (6, 6))
         scanned += patrol.due(flickering, index / 30)
-    assert [scanned.count(tile) for tile in tiles] == [15, 4, 0]
+    assert scanned.count(tiles[0]) == 15
+    (corner,) = set(scanned) - {tiles[0]}
+    assert (scanned.count(corner), corner.box_xywh[:2]) == (4, tiles[1].box_xywh[:2])
+    assert 100 < corner.box_xywh[2] < tiles[1].box_xywh[2] / 2
 
 
 @pytest.mark.parametrize(("face_px", "within_s"), [(90, 0.3), (24, 1.05)])

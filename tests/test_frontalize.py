@@ -74,6 +74,15 @@ def test_every_frame():
     assert all(frame.faces[0].shot for frame in frames)
 
 
+def test_pictures_between_full_shots_show_the_moment_and_stay_in_place():
+    marked = cv2.circle(portrait().copy(), (345, 188), 3, (0, 0, 0), -1)
+    pictures = [portrait(), np.roll(portrait(), 3, axis=1), marked]
+    frames = analyse(pictures, "frontalize", frontalize={"shots": "every_frame"})
+    full, moved, changed = (frame.faces[0].shot.frontal for frame in frames)
+    assert cv2.absdiff(full, moved)[FACE].mean() < 5
+    assert cv2.absdiff(full, moved).max() < int(cv2.absdiff(full, changed).max()) - 30
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_frontal_evenly_lit_face_stays_as_it_is(ict, seed):
     shot = face_in(rendered(ict, seed, Pose(0, 0, 0), Light(0, 0, 0.4))).shot

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from streamrect.boxes import Crop, transform
 from streamrect.face import chart, rotation
-from streamrect.face.boxes import Crop, transform
 from streamrect.face.detection import plan_tiles
 from streamrect.face.head import load_head
 from streamrect.face.pose import camera_pose

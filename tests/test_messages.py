@@ -18,7 +18,9 @@ def test_a_frame_survives_the_wire_with_its_arrays():
     )
     frame = Frame(source="a", index=1, time_s=0.5, picture=pattern("a", 1, 5), faces=[face])
 
-    parcel = messages.decode(messages.encode(Parcel(0, 1, "s", Findings.of(frame), frame.picture)))
+    parcel = messages.decode(
+        messages.encode(Parcel(0, 1, "s", Findings.of(frame), frame.picture, (5, 5)))
+    )
 
     (got,) = parcel.findings.faces
     assert (got.track, got.box_xywh, got.score) == (3, (0, 1, 2, 3), 0.5)

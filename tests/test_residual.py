@@ -14,8 +14,8 @@ from made_up import drive, flat_picture, started
 from scipy.linalg import null_space
 from staged import SAMPLE, analyse, room, sample_frames, with_person
 
+from streamrect.boxes import Crop, transform
 from streamrect.errors import UsageError
-from streamrect.face.boxes import Crop, transform
 from streamrect.face.residual.alignment import Template, three_points, tilt_deg
 from streamrect.face.residual.estimator import estimate
 from streamrect.face.residual.gallery import MIRRORED, Gallery, load_gallery

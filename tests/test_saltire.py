@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from staged import SAMPLE
 
+from streamrect.boxes import Crop
 from streamrect.errors import UsageError
-from streamrect.face.boxes import Crop
 from streamrect.face.rotation import direction, from_angles
 from streamrect.face.saltire.feature import LINES, VERTICAL, feature, sample_lines
 from streamrect.face.saltire.lamps import LAMPS, MIRROR

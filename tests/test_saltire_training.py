@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from sklearn.svm import SVC
 from typer.testing import CliRunner
 
+from streamrect.boxes import Crop
 from streamrect.cli.train import app
 from streamrect.errors import UsageError
 from streamrect.face import rotation
-from streamrect.face.boxes import Crop
 from streamrect.face.saltire.lamps import LAMPS
 from streamrect.face.saltire.model import estimate_light, load_saltire
 from streamrect.face.saltire.svm import DECODERS

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
+from streamrect.boxes import Crop
 from streamrect.errors import UsageError
-from streamrect.face.boxes import Crop
 from streamrect.frame import Light, Pose
 from streamrect.training.ict import load_ict
 from streamrect.training.people import invent_person

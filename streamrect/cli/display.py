@@ -3,12 +3,11 @@
 import sys
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Self
 
-from streamrect.engine.supervisor import Status
+from streamrect.engine.status import Status
 from streamrect.evaluation.table import COUNT, MILLISECONDS, TEXT, Cell, Table
 
 _BAR_WIDTH = 24
@@ -20,7 +19,8 @@ _CLEAR_LINE = "\r\x1b[K"
 class Display:
     """Progress on standard error: one line that is redrawn, or in a log, a new one now and then."""
 
-    def __init__(self, live: bool = False) -> None:
+    def __init__(self, live: bool = False, *, problems: bool = True) -> None:
+        self._with_problems = problems
         self._live = live
         self._states: dict[str, str] = {}
         self._recent: deque[tuple[float, int, float]] = deque()
@@ -35,7 +35,7 @@ class Display:
         _say(self._clear, end="")
 
     def show(self, status: Status) -> None:
-        for problem in status.problems[self._problems_shown :]:
+        for problem in status.problems[self._problems_shown :] if self._with_problems else ():
             _say(f"{self._clear}streamrect: {problem}")
         self._problems_shown = len(status.problems)
         for source, state in status.states.items() - self._states.items():
@@ -70,22 +70,21 @@ def _say(text: str, end: str = "\n") -> None:
         print(text, end=end, file=sys.stderr, flush=True)
 
 
-def summary(status: Status, counts: Mapping[str, int], elapsed_s: float) -> str:
-    totals = {"frames": status.frames, **status.losses, **counts}
+def summary(status: Status, elapsed_s: float) -> str:
+    totals = {"frames": status.frames, **status.losses, **status.totals()}
     parts = (f"{n:,} {name.removesuffix('s') if n == 1 else name}" for name, n in totals.items())
     line = f"{', '.join(parts)} in {elapsed_s:.1f} s ({status.frames / elapsed_s:,.0f} frames/s)"
     failed = len(status.problems)
     return f"{line}; {failed} of the inputs could not be read in full" if failed else line
 
 
-def profile_table(status: Status, workers: Mapping[str, Sequence[str]]) -> Table:
-    """Given the stages in each worker."""
+def profile_table(status: Status) -> Table:
     columns = {"Stage": TEXT, "Worker": TEXT, "Frames": COUNT}
     columns |= dict.fromkeys(("Busy", "Queued"), MILLISECONDS)
     rows: list[list[Cell]] = []
     totals = []
-    for worker, stages in workers.items():
-        timings = [status.timings[stage] for stage in stages]
+    for worker, stages in status.workers.items():
+        timings = [status.timings[worker, stage] for stage in stages]
         for stage, timing in zip(stages, timings, strict=True):
             each_ms = (1000 * s / max(timing.frames, 1) for s in (timing.busy_s, timing.queued_s))
             rows.append([stage, worker, timing.frames, *each_ms])

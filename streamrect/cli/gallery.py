@@ -133,7 +133,7 @@ def _take_in(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     template = f"frontalize.template={embedder.template}"
     settings = load_config(DEFAULT_GRAPH, config, [*(assignments or ()), template])
-    with Display() as display:
+    with Display(problems=False) as display:  # they are listed with the other skipped files
         intake = take_in(folder, embedder, settings, display.show)
     for line in intake.skipped:
         print(f"streamrect: skipped {line}", file=sys.stderr)

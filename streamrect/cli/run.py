@@ -15,8 +15,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from streamrect.engine.process import Crew
 from streamrect.errors import StreamrectError
-from streamrect.stages import DEFAULT_GRAPH
+from streamrect.stages import DEFAULT_GRAPH, WARM_MODULES
 
 _ECHO_S = 0.5
 _NUMBER = r"\d+\.?\d*|\.\d+"
@@ -40,6 +41,7 @@ def parse_folder(text: str) -> Path:
 
 
 def run(
+    context: typer.Context,
     inputs: Annotated[
         list[str] | None,
         Argument(metavar="INPUT", help="Videos, pictures, folders, URLs or cameras."),
@@ -85,6 +87,7 @@ def run(
     """Find, track and frontalize the faces in videos, pictures and cameras."""
     started_s = time.monotonic()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow NumPy's import
+    crew = context.with_resource(Crew(WARM_MODULES))
 
     from streamrect import run_folder, weights
     from streamrect.cli.display import Display, profile_table, summary
@@ -117,13 +120,15 @@ def run(
         keeping(out, graph.settings.retention) if live else nullcontext(),
         Display(live) as display,
     ):
-        status = run_graph(graph, sources, out, stop=stop, on_status=display.show, verbose=verbose)
-    print(summary(status, graph.totals(status.counts), time.monotonic() - started_s))
+        status = run_graph(
+            graph, sources, out, stop=stop, on_status=display.show, verbose=verbose, crew=crew
+        )
+    print(summary(status, time.monotonic() - started_s))
     for path in (out / name for name in outputs):
         if path.exists():
             print(f"  {path}{'/' if path.is_dir() else ''}")
     if profile:
-        print(f"\n{profile_table(status, graph.workers())}")
+        print(f"\n{profile_table(status)}")
     if stop.is_set() and not live:
         raise StreamrectError("stopped early; the output is whole up to there")
     if status.problems:

@@ -26,6 +26,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     without: tuple[str, ...] = ()
     placement: Literal["auto", "one", "each"] = "auto"
     """Follow the stages' `worker` keys, or run them all in one worker, or each in its own."""
+    lanes: Annotated[int, Meta(ge=1, le=256)] | None = None
+    """The most copies of the face stages that run side by side. By default, one for each core."""
     queue_mb: Annotated[float, Meta(gt=0)] = 64.0
     """The pixels that a source stage may have on their way through the graph."""
     live_frames: Annotated[int, Meta(ge=1, le=32)] | None = None
@@ -53,7 +55,10 @@ def load_config(default: Path, path: Path | None = None, assignments: Iterable[s
     for assignment in assignments:
         table = _merged(table, _parse_assignment(assignment))
     stages = {name: value for name, value in table.items() if isinstance(value, dict)}
-    settings = checked({key: table[key] for key in table.keys() - stages}, Settings, "the config")
+    keys = {key: table[key] for key in table.keys() - stages}
+    if any("worker" in stage for stage in stages.values()):  # lanes would undo the user's placing
+        keys.setdefault("lanes", 1)
+    settings = checked(keys, Settings, "the config")
     if settings.default_graph:
         stages = _merged(_read(default), stages)
     return Config(settings=settings, stages=stages)

@@ -1,6 +1,5 @@
 """Where a source stage's frames enter the graph: the only place that waits for credit, or drops."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -12,13 +11,14 @@ from typing import Any
 from streamrect.engine.config import Settings
 from streamrect.engine.feed import Feed
 from streamrect.engine.host import StageError
+from streamrect.engine.lanes import Part
 from streamrect.engine.links import Ticket
 from streamrect.engine.messages import Message, Problem, Progress
 from streamrect.engine.pool import size_bytes
 from streamrect.engine.wording import describe
 from streamrect.errors import StreamrectError
 from streamrect.frame import Frame
-from streamrect.stage import Source, SourceInfo
+from streamrect.stage import Source
 
 # Small frames would fit by the thousand, and Ctrl-C has to wait for all that are in the queue.
 _MAX_QUEUED_FRAMES = 32
@@ -32,7 +32,7 @@ class _Files:
     def __init__(
         self,
         stage: Source[Any],
-        sources: Sequence[SourceInfo],
+        parts: Sequence[Part],
         stop: Event,
         report: Callable[[Message], None],
     ) -> None:
@@ -40,7 +40,7 @@ class _Files:
         self._stage = stage
         self._stop = stop
         self._report = report
-        self._frames = (f for source in sources if not stop.is_set() for f in self._read(source))
+        self._frames = (f for part in parts if not stop.is_set() for f in self._read(part))
 
     def is_ready(self) -> bool:
         return True
@@ -50,19 +50,19 @@ class _Files:
         self.done = frame is None
         return frame
 
-    def _read(self, source: SourceInfo) -> Iterator[Frame]:
+    def _read(self, part: Part) -> Iterator[Frame]:
         """Stay one frame behind the stage, to mark the last one however the source ends."""
         held = None
         try:
-            with closing(self._stage.read(source)) as frames:
+            with closing(self._stage.read(part.source)) as frames:
                 for frame in frames:
                     if held:
                         yield held
-                    held = frame
+                    held, frame.part = frame, part.number
                     if self._stop.is_set():
                         break
         except StreamrectError as error:
-            self._report(Problem(describe(error)))
+            self._report(Problem(part.source.name, describe(error)))
         if held:
             held.last = True
             yield held
@@ -73,25 +73,27 @@ class Entrance:
         self,
         name: str,
         stage: Source[Any],
+        parts: Sequence[Part],
         settings: Settings,
         live_run: bool,
         stop: Event,
         report: Callable[[Message], None],
         wake: Callable[[], None],
     ) -> None:
-        sources = stage.context.sources
-        files = _Files(stage, [each for each in sources if each.kind != "live"], stop, report)
+        """Given the parts of one lane."""
+        files = _Files(stage, [each for each in parts if each.source.kind != "live"], stop, report)
+        self._lane = parts[0].lane if parts else 0
         self.name = name
         self._stage = stage
         self._stop = stop
         self._report = report
-        self._feeds = [Feed(stage, each, wake) for each in sources if each.kind == "live"]
+        self._feeds = [Feed(stage, each, wake) for each in parts if each.source.kind == "live"]
         self._turns: list[Feed | _Files] = [*self._feeds, files]
         """Whoever was served longest ago comes first, so all get equal shares of an overload."""
         self._queue_bytes = settings.queue_bytes
         self._queue_frames = _MAX_QUEUED_FRAMES
         if live_run:  # a frame in a queue only grows old: admit just enough to use the cores
-            busy = min(len(self._feeds) + 1, os.cpu_count() or 1, _MAX_LIVE_FRAMES)
+            busy = min(len(self._feeds) + 1, stage.context.cores, _MAX_LIVE_FRAMES)
             self._queue_frames = settings.live_frames or max(busy, 2)
         self._admitted = 0
         self._queued_frames = 0
@@ -124,7 +126,7 @@ class Entrance:
             share = None if self._feeds else self._stage.progress()
         except Exception as error:
             raise StageError(self.name, error) from error
-        self._report(Progress(self.name, self._admitted, share, dict(losses)))
+        self._report(Progress(self.name, self._lane, self._admitted, share, dict(losses)))
 
     def is_ready(self) -> bool:
         """Any credit at all admits one more frame, so that no frame is too big to enter."""

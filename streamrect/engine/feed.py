@@ -9,11 +9,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from streamrect.engine.lanes import Part
 from streamrect.engine.messages import Problem, State
 from streamrect.engine.wording import describe
 from streamrect.errors import Disconnected, StreamrectError
 from streamrect.frame import Frame
-from streamrect.stage import Source, SourceInfo
+from streamrect.stage import Source
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.125, 1.0
 _STALE_S = 0.08
@@ -23,13 +24,14 @@ _STEADY_S = 10.0
 
 
 class Feed:
-    def __init__(self, stage: Source[Any], source: SourceInfo, wake: Callable[[], None]) -> None:
+    def __init__(self, stage: Source[Any], part: Part, wake: Callable[[], None]) -> None:
         self.counts = Counter(dropped=0, corrupt=0)
         self.news: deque[State | Problem] = deque()
         self.failure: Exception | None = None
         self.done = False
         self._stage = stage
-        self._source = source
+        self._source = part.source
+        self._part = part.number
         self._wake = wake
         self._lock = Lock()
         self._waiting: deque[Frame | None] = deque()  # None is where a connection ended
@@ -63,6 +65,7 @@ class Feed:
                 latest, interruption=True, last=self.done, detections=[], faces=[], tracks_ended=[]
             )
         self.counts["dropped"] += frame.index - (latest.index + 1 if latest else 0)
+        frame.part = self._part
         self._latest = replace(frame)
         return frame
 
@@ -70,7 +73,7 @@ class Feed:
         try:
             self._read_for_ever()
         except StreamrectError as error:
-            self.news.append(Problem(describe(error)))
+            self.news.append(Problem(self._source.name, describe(error)))
         except Exception as error:
             self.failure = error
         self.end()

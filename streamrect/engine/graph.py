@@ -30,6 +30,15 @@ class Node(Struct, frozen=True, kw_only=True):
     origins: tuple[str, ...]
     """The source stages whose frames reach this one. A source stage is its own origin."""
     lookahead_frames: int = 0
+    in_parts: bool = False
+    unread: frozenset[str] = frozenset()
+    lanes: int = 1
+
+    @property
+    def workers(self) -> list[str]:
+        """One for each lane."""
+        numbered = (f"{self.worker} {lane + 1}" for lane in range(self.lanes))
+        return list(numbered) if self.lanes > 1 else [self.worker]
 
     def stage_class(self) -> StageClass:
         return registry.load_stage(self.target)
@@ -49,8 +58,28 @@ class Graph(Struct, frozen=True, kw_only=True):
         """The names of the stages in each worker."""
         stages: dict[str, list[str]] = {}
         for node in self.nodes:
-            stages.setdefault(node.worker, []).append(node.name)
+            for worker in node.workers:
+                stages.setdefault(worker, []).append(node.name)
         return stages
+
+    def children(self, name: str) -> list[Node]:
+        return [node for node in self.nodes if name in node.after]
+
+    def chain(self, origin: str) -> list[Node]:
+        """A source stage, and the unbranched run of stages after it that can work in parts."""
+        chain = [node for node in self.nodes if node.name == origin]
+        while chain[0].in_parts and len(after := self.children(chain[-1].name)) == 1:
+            if not after[0].in_parts or len(after[0].after) > 1:
+                break
+            chain += after
+        return chain
+
+    def unread(self, nodes: Iterable[Node]) -> frozenset[str]:
+        """What none of these stages reads, nor any after them."""
+        unread = frozenset({"picture", "landmarks"})
+        for node in nodes:
+            unread &= node.unread & self.unread(self.children(node.name))
+        return unread
 
     def outputs(self) -> list[str]:
         return [name for node in self.nodes for name in node.stage_class().outputs]
@@ -121,7 +150,13 @@ def build_graph(
             origins=tuple(origin for fed in after for origin in nodes[fed].origins) or (name,),
         )
         _check_position(node, stage)
-        nodes[name] = replace(node, lookahead_frames=stage.lookahead_frames(node.options()))
+        options = node.options()
+        nodes[name] = replace(
+            node,
+            lookahead_frames=stage.lookahead_frames(options),
+            in_parts=stage.in_parts,
+            unread=stage.unread(options),
+        )
         fields[name] = given | stage.provides
 
     if not nodes:

@@ -56,6 +56,8 @@ class Links:
     def __init__(
         self, own: int, inbox: Socket, peers: Mapping[int, Socket], pools: Pools, live: bool
     ) -> None:
+        self.received_bytes = 0
+        """The size of the latest message."""
         self._own = own
         self._inbox = inbox
         self._batch = 1 if live else RECEIPT_BATCH
@@ -71,20 +73,26 @@ class Links:
         self._lent: dict[int, Picture] = {}  # holding a picture holds its block of the pool
         self._receipts_due_s = 0.0
 
-    def send(self, worker: int, stage: str, frame: Frame, ticket: Ticket) -> None:
+    def send(
+        self, worker: int, unread: frozenset[str], stage: str, frame: Frame, ticket: Ticket
+    ) -> None:
         """Pass a frame on. Its picture moves into shared memory, unless it is there already."""
         self._serial += 1
-        if not place_of(frame.picture):
-            frame.picture = self._pools.store(frame.picture)
-        if place := place_of(frame.picture):
+        pixels: Place | Picture | None = None
+        if "picture" not in unread:
+            if not place_of(frame.picture):
+                frame.picture = self._pools.store(frame.picture)
+            pixels = place_of(frame.picture) or frame.picture
+        if isinstance(pixels, Place):
             self._lent[self._serial] = frame.picture
         ticket.extend()
         self._awaited[self._serial] = ticket
-        parcel = Parcel(self._own, self._serial, stage, Findings.of(frame), place or frame.picture)
+        size = frame.picture.width, frame.picture.height
+        parcel = Parcel(self._own, self._serial, stage, Findings.of(frame, unread), pixels, size)
         self._peers[worker].socket.send(messages.encode(parcel))
 
-    def send_end(self, worker: int, stage: str) -> None:
-        self._peers[worker].socket.send(messages.encode(End(stage)))
+    def send_end(self, worker: int, end: End) -> None:
+        self._peers[worker].socket.send(messages.encode(end))
 
     def wake(self) -> None:
         """Cut short the wait in `receive`. Any thread may call this."""
@@ -102,7 +110,8 @@ class Links:
             os.read(self._bell, 4096)
         if self._inbox not in ready:
             return None
-        message = messages.decode(self._inbox.recv())
+        data = self._inbox.recv()
+        message, self.received_bytes = messages.decode(data), len(data)
         if isinstance(message, Parcel | End):
             return message
         assert isinstance(message, Receipt)
@@ -115,7 +124,7 @@ class Links:
     def unpack(self, parcel: Parcel) -> tuple[Frame, Ticket]:
         """Return the frame, and a ticket to settle once it has been processed."""
         sender = self._peers[parcel.sender]
-        picture = parcel.pixels
+        picture = parcel.pixels or Picture.blank(parcel.size)
         if isinstance(picture, Place):
             picture = self._pools.view(picture, partial(sender.released.append, parcel.serial))
         ticket = Ticket(partial(sender.done.append, parcel.serial))

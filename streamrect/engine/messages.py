@@ -8,13 +8,13 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
-from streamrect.arrays import Floats
+from streamrect.arrays import Floats, Size
 from streamrect.engine.graph import Graph
+from streamrect.engine.lanes import Part
 from streamrect.engine.pool import Place
 from streamrect.engine.timing import Timing
 from streamrect.frame import Frame
 from streamrect.picture import Picture
-from streamrect.stage import SourceInfo
 
 _VERSION: Final = 1
 
@@ -26,16 +26,18 @@ class _Message(Struct, frozen=True, tag=True, array_like=True):
 class Plan(_Message, frozen=True):
     """Supervisor to worker, once. Workers are numbered in the order of `graph.workers()`."""
 
+    own: int
     graph: Graph
-    sources: dict[str, list[SourceInfo]]
+    parts: dict[str, list[Part]]
     """By source stage."""
     out_dir: bytes
     socket_dir: bytes
-    pool_fds: list[int]
+    memory_fd: int
+    cores: int
 
     @property
     def live(self) -> bool:
-        return any(source.kind == "live" for found in self.sources.values() for source in found)
+        return any(part.source.kind == "live" for parts in self.parts.values() for part in parts)
 
 
 class Findings(Frame, kw_only=True):
@@ -44,8 +46,11 @@ class Findings(Frame, kw_only=True):
     picture: None = None  # type: ignore[assignment]
 
     @staticmethod
-    def of(frame: Frame) -> "Findings":
-        return Findings(**asdict(replace(frame, picture=None)))
+    def of(frame: Frame, unread: frozenset[str] = frozenset()) -> "Findings":
+        findings = Findings(**asdict(replace(frame, picture=None)))
+        if "landmarks" in unread:
+            findings.faces = [replace(face, landmarks=None, head=None) for face in frame.faces]
+        return findings
 
     def with_picture(self, picture: Picture) -> Frame:
         return Frame(**asdict(replace(self, picture=picture)))
@@ -58,7 +63,9 @@ class Parcel(_Message, frozen=True):
     serial: int
     stage: str
     findings: Findings
-    pixels: Place | Picture
+    pixels: Place | Picture | None
+    """None if nobody would read them."""
+    size: Size
     sent_s: float = field(default_factory=time.monotonic)
 
 
@@ -75,6 +82,7 @@ class End(_Message, frozen=True):
     """Worker to worker: `stage` will yield nothing more."""
 
     stage: str
+    lane: int = 0
 
 
 class Connected(_Message, frozen=True):
@@ -87,6 +95,7 @@ class Started(_Message, frozen=True):
 
 class Progress(_Message, frozen=True):
     stage: str
+    lane: int
     frames: int
     share: float | None
     losses: dict[str, int]
@@ -103,10 +112,19 @@ class State(_Message, frozen=True):
 class Problem(_Message, frozen=True):
     """One source could not be read to its end. The run goes on."""
 
+    source: str
     text: str
 
 
+class Surplus(_Message, frozen=True):
+    """What was counted twice, where the parts of a source stage's videos meet."""
+
+    origin: str
+    counts: dict[str, int]
+
+
 class Finished(_Message, frozen=True):
+    worker: int
     stage: str
     counts: dict[str, int]
     timing: Timing
@@ -116,7 +134,7 @@ class Failed(_Message, frozen=True):
     text: str
 
 
-_Upward = Connected | Started | Progress | State | Problem | Finished | Failed
+_Upward = Connected | Started | Progress | State | Problem | Surplus | Finished | Failed
 Message = Plan | Parcel | Receipt | End | _Upward
 
 

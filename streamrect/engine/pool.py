@@ -1,14 +1,12 @@
 """Pixels in shared memory: written once, and read in place by every worker.
 
-Each worker owns one pool, and can read all of them. A pool is a file without a name, so it
-vanishes with the last process that has it open, and no other user can reach it.
+Each worker owns one pool, and can read all of them. The pools are stretches of one nameless file.
 """
 
 import mmap
 import os
-import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -18,7 +16,7 @@ from streamrect.arrays import Pixels
 from streamrect.picture import ColorMatrix, Picture
 
 # Address space only: memory is taken as frames need it.
-_SPAN_BYTES = 1 << 30
+SPAN_BYTES = 1 << 30
 
 
 class Place(Struct, frozen=True, array_like=True):
@@ -46,23 +44,12 @@ def size_bytes(picture: Picture) -> int:
     return int(picture.y.size + 2 * picture.u.size)
 
 
-def create_pool() -> int:
-    """Return the descriptor of a new pool, for workers to inherit."""
-    if hasattr(os, "memfd_create"):
-        fd = os.memfd_create("streamrect")
-    else:
-        fd, path = tempfile.mkstemp()
-        os.unlink(path)  # noqa: PTH108
-    os.ftruncate(fd, _SPAN_BYTES)
-    return fd
-
-
 class Pools:
     """One worker's access to the pools."""
 
-    def __init__(self, fds: Sequence[int], own: int, queue_bytes: int, held_frames: int) -> None:
+    def __init__(self, fd: int, own: int, queue_bytes: int, held_frames: int) -> None:
         """The own pool grows to hold a full queue, and `held_frames` more."""
-        self._fds = fds
+        self._fd = fd
         self._own = own
         self._queue_bytes = queue_bytes
         self._held_frames = held_frames
@@ -98,7 +85,7 @@ class Pools:
 
     def _block(self, place: Place) -> Pixels:
         if place.pool not in self._maps:
-            self._maps[place.pool] = mmap.mmap(self._fds[place.pool], _SPAN_BYTES)
+            self._maps[place.pool] = mmap.mmap(self._fd, SPAN_BYTES, offset=place.pool * SPAN_BYTES)
         count = _area(place.luma_shape) + 2 * _area(place.chroma_shape)
         return np.frombuffer(self._maps[place.pool], np.uint8, count, place.offset)
 
@@ -112,11 +99,12 @@ class Pools:
             offset = end
         end = offset + count
         if end > self._reserved_bytes:
-            if end > min(self._queue_bytes + self._held_frames * count, _SPAN_BYTES):
+            if end > min(self._queue_bytes + self._held_frames * count, SPAN_BYTES):
                 return None
             # A write can report that memory ran out. A first touch of the map would be SIGBUS.
             zeros = bytes(end - self._reserved_bytes)
-            if os.pwrite(self._fds[self._own], zeros, self._reserved_bytes) < len(zeros):
+            at = self._own * SPAN_BYTES + self._reserved_bytes
+            if os.pwrite(self._fd, zeros, at) < len(zeros):
                 return None
             self._reserved_bytes = end
         self._ends[offset] = end

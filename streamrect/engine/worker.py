@@ -5,14 +5,14 @@ sources to go or to stop, and the end of the input, however that comes about, en
 """
 
 import dataclasses
+import math
 import os
 import shutil
 import signal
-import sys
 import time
 import traceback
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from threading import Event, Thread
 from typing import BinaryIO
@@ -25,10 +25,13 @@ from streamrect.engine import messages, sockets
 from streamrect.engine.entrance import Entrance
 from streamrect.engine.graph import Node
 from streamrect.engine.host import Host, StageError
+from streamrect.engine.joiner import Joiner
+from streamrect.engine.lanes import Part
 from streamrect.engine.links import RECEIPT_BATCH, Links, Ticket
-from streamrect.engine.messages import End, Failed, Finished, Message, Parcel, Plan
+from streamrect.engine.messages import End, Failed, Finished, Message, Parcel, Plan, Surplus
 from streamrect.engine.pool import Pools
-from streamrect.engine.supervisor import GO, STOP_SIGNALS
+from streamrect.engine.process import GO, STOP_SIGNALS
+from streamrect.engine.routes import Routes
 from streamrect.engine.wording import describe
 from streamrect.frame import Frame
 from streamrect.picture import Picture
@@ -40,33 +43,32 @@ _TICK_S = 1.0
 
 
 class Worker:
-    def __init__(self, plan: Plan, own: int, stop: Event, report: Report) -> None:
+    def __init__(self, plan: Plan, stop: Event, report: Report) -> None:
         graph = plan.graph
-        number = {name: index for index, name in enumerate(graph.workers())}
-        worker_of = {node.name: number[node.worker] for node in graph.nodes}
-        mine = [node for node in graph.nodes if worker_of[node.name] == own]
-        edges = [(parent, node.name) for node in graph.nodes for parent in node.after]
-        crossings = [{worker_of[parent], worker_of[child]} for parent, child in edges]
-        peers = {worker for ends in crossings if own in ends for worker in ends} - {own}
-
+        self._own = plan.own
+        self._routes = routes = Routes(graph, plan.own)
         self._report = report
-        self._links = _link(plan, own, peers)
+        self._links = _link(plan, routes.peers)
         report(messages.Connected())
-        self._hosts = {node.name: _host(node, plan, stop) for node in mine}
+        parts = {node.name: _parts(node, plan, routes.lane(node)) for node in routes.nodes}
+        self._hosts = {n.name: _host(n, parts[n.name], plan, stop) for n in routes.nodes}
         self._entrances = deque(
-            Entrance(name, host.shared, graph.settings, plan.live, stop, report, self._links.wake)
+            Entrance(name, stage, parts[name], graph.settings, plan.live, stop, report, wake)
             for name, host in self._hosts.items()
-            if isinstance(host.shared, Source)
+            for stage, wake in [(host.shared, self._links.wake)]
+            if isinstance(stage, Source)
         )
-        # Who takes each stage's frames: stages here, and for a stage here, other workers.
         self._takers = {
-            name: [host for host in self._hosts.values() if name in host.node.after]
-            for name in worker_of
+            node.name: [host for host in self._hosts.values() if node.name in host.node.after]
+            for node in graph.nodes
         }
-        self._away = {
-            name: sorted({worker_of[child] for parent, child in edges if parent == name} - {own})
-            for name in self._hosts
+        self._origins = {chain[-1].name: chain[0].name for chain in map(graph.chain, plan.parts)}
+        self._joiners = {
+            name: Joiner(plan.parts[origin], graph.settings.queue_bytes)
+            for name, origin in self._origins.items()
+            if name != origin and self._takers[name]
         }
+        """By the last stage of each chain that works in parts."""
         self._ended_parents: Counter[str] = Counter()
         self._tick_due_s = 0.0
 
@@ -111,22 +113,32 @@ class Worker:
                 for host in self._takers[parcel.stage]:
                     host.timing.queued_s += time.monotonic() - parcel.sent_s
                 frame, ticket = self._links.unpack(parcel)
-                self._deliver(parcel.stage, frame, ticket)
+                size_bytes = math.inf if parcel.pixels else self._links.received_bytes
+                self._join(parcel.stage, frame, ticket, size_bytes)
                 ticket.settle()
-            case End(stage):
-                self._deliver_end(stage)
+            case End() as end:
+                self._deliver_end(end)
 
     def _pass_on(self, host: Host, frames: Iterable[Frame], ticket: Ticket) -> None:
         name = host.node.name
         for frame in host.timing.of(frames):
             try:
-                for worker in self._away[name]:
-                    self._links.send(worker, name, frame, ticket)
-                self._deliver(name, frame, ticket)
+                for worker, unread in self._routes.away[name].items():
+                    self._links.send(worker, unread, name, frame, ticket)
+                self._join(name, frame, ticket, math.inf)
             except StageError:
                 raise
             except Exception as error:  # such as a value that no message can carry
                 raise StageError(name, error, frame) from error
+
+    def _join(self, stage: str, frame: Frame, ticket: Ticket, size_bytes: float) -> None:
+        joiner = self._joiners.get(stage)
+        if joiner is None or joiner.is_live(frame):
+            self._deliver(stage, frame, ticket)
+            return
+        joiner.add(frame, ticket, size_bytes)
+        for joined, its_ticket in joiner.ready():
+            self._deliver(stage, joined, its_ticket)
 
     def _deliver(self, stage: str, frame: Frame, ticket: Ticket) -> None:
         """Every branch gets a frame of its own, as it would in a worker of its own."""
@@ -138,38 +150,53 @@ class Worker:
             self._pass_on(host, host.take(own), ticket)
 
     def _finish(self, host: Host) -> None:
-        name = host.node.name
+        end = End(host.node.name, self._routes.lane(host.node))
         self._pass_on(host, host.finish(), Ticket())
-        for worker in self._away[name]:
-            self._links.send_end(worker, name)
+        for worker in self._routes.away[end.stage]:
+            self._links.send_end(worker, end)
         host.timing.worker_cpu_s = time.process_time()
-        self._report(Finished(name, dict(host.counts), host.timing))
-        self._deliver_end(name)
+        self._deliver_end(end)
+        self._report(Finished(self._own, end.stage, dict(host.counts), host.timing))
 
-    def _deliver_end(self, stage: str) -> None:
-        for host in self._takers[stage]:
+    def _deliver_end(self, end: End) -> None:
+        if joiner := self._joiners.get(end.stage):
+            joiner.end(end.lane)
+            for frame, ticket in joiner.ready():
+                self._deliver(end.stage, frame, ticket)
+            self._report(Surplus(self._origins[end.stage], dict(joiner.surplus)))
+        for host in self._takers[end.stage]:
             self._ended_parents[host.node.name] += 1
-            if self._ended_parents[host.node.name] == len(host.node.after):
+            if self._ended_parents[host.node.name] == self._routes.ends_awaited(host.node):
                 self._finish(host)
 
 
-def _link(plan: Plan, own: int, peers: set[int]) -> Links:
+def _link(plan: Plan, peers: set[int]) -> Links:
     context: zmq.Context[sockets.Socket] = zmq.Context.instance()
     folder = Path(os.fsdecode(plan.socket_dir))
-    inbox = sockets.bind_inbox(context, folder, own)
+    inbox = sockets.bind_inbox(context, folder, plan.own)
     outboxes = {peer: sockets.connect(context, folder, peer) for peer in peers}
     # A stage keeps a frame's block after its credit is back, and so does a receipt not yet sent.
     held_frames = sum(node.lookahead_frames for node in plan.graph.nodes) + RECEIPT_BATCH
-    pools = Pools(plan.pool_fds, own, plan.graph.settings.queue_bytes, held_frames)
-    return Links(own, inbox, outboxes, pools, plan.live)
+    pools = Pools(plan.memory_fd, plan.own, plan.graph.settings.queue_bytes, held_frames)
+    return Links(plan.own, inbox, outboxes, pools, plan.live)
 
 
-def _host(node: Node, plan: Plan, stop: Event) -> Host:
-    sources = [source for origin in node.origins for source in plan.sources[origin]]
+def _parts(node: Node, plan: Plan, lane: int) -> list[Part]:
+    """Those that reach a stage in this worker."""
+    parts = (part for origin in node.origins for part in plan.parts[origin])
+    return [part for part in parts if node.lanes == 1 or part.lane == lane]
+
+
+def _host(node: Node, parts: Sequence[Part], plan: Plan, stop: Event) -> Host:
+    sources = [part.source for part in parts]
+    if node.after:
+        whole = (replace(each, address="", span_s=(0.0, math.inf)) for each in sources)
+        sources = list(dict.fromkeys(whole))
     context = Context(
         out_dir=Path(os.fsdecode(plan.out_dir)),
-        sources=tuple(replace(each, address="") if node.after else each for each in sources),
+        sources=tuple(sources),
         retention=plan.graph.settings.retention,
+        cores=max(plan.cores // node.lanes, 1),
         stopping=stop.is_set,
     )
     return Host(node, context)
@@ -196,10 +223,9 @@ def _ignore_stop_signals() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
-def main(own: int) -> None:
+def main() -> None:
     _ignore_stop_signals()
-    # Python aborts at exit if a thread is still reading `sys.stdin` itself.
-    tie = os.fdopen(sys.stdin.fileno(), "rb", closefd=False)
+    tie = os.fdopen(0, "rb", closefd=False)
     size = tie.readline()
     if not size:
         return
@@ -216,7 +242,7 @@ def main(own: int) -> None:
         supervisor.send(messages.encode(message))
 
     try:
-        worker = Worker(plan, own, stop, report)
+        worker = Worker(plan, stop, report)
         report(messages.Started())
         if plan.live:  # or frames would go stale in front of a worker that is still starting
             go.wait()
@@ -225,7 +251,3 @@ def main(own: int) -> None:
         traceback.print_exc()
         report(Failed(describe(error)))
         watcher.join()
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]))

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from streamrect import weights
 from streamrect.engine.config import Config, load_config
 from streamrect.engine.graph import Graph, build_graph, find_sources
-from streamrect.engine.supervisor import Status, run_graph
+from streamrect.engine.status import Status
+from streamrect.engine.supervisor import run_graph
 from streamrect.errors import StreamrectError, UsageError
 from streamrect.frame import Light, Pose, Shot
 from streamrect.recognition.runs import Entry, read_shot

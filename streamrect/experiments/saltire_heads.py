@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
 from streamrect.arrays import Floats, Pixels
+from streamrect.boxes import Crop, transform
 from streamrect.experiments.results import COUNT, TEXT, Plot, Result, Setup, Table
 from streamrect.experiments.saltire_setup import FRONTAL, clustering, heads
 from streamrect.face import rotation
-from streamrect.face.boxes import Crop, transform
 from streamrect.face.landmarks import SCHEME
 from streamrect.face.saltire.feature import LINES
 from streamrect.face.saltire.lamps import LAMPS

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from streamrect.arrays import Floats, Pixels
+from streamrect.boxes import Crop
 from streamrect.experiments.results import Setup
-from streamrect.face.boxes import Crop
 from streamrect.face.rotation import direction_angles
 from streamrect.face.saltire.classifier import Classifier
 from streamrect.face.saltire.feature import sample_lines

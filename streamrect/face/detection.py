@@ -6,13 +6,13 @@ that the network knows, in at least one tile.
 
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from streamrect.arrays import Box, Floats, Size
-from streamrect.face.boxes import covered, overlap, roll_deg
+from streamrect.boxes import covered, overlap, roll_deg
 from streamrect.face.tone import lifted
 from streamrect.frame import Detection
 from streamrect.networks import Network, build_network
@@ -25,6 +25,8 @@ LARGEST_INPUT_FACE_PX = 90
 _CELL_PX, _STRIDE_PX = 4, 32
 """The network answers for each cell, and takes any whole number of strides."""
 _MOST_INPUT_PX = 288
+_NARROW_SIDES_PX = 96, 192
+"""Few, since each shape needs a copy of the network."""
 _MARGIN_PX = 9
 """The network is weak at its own edge, so tiles reach a little past the picture's."""
 _WHOLE_MARGIN_PX, _STILL_MARGIN_PX = 23, 55
@@ -74,7 +76,20 @@ def _spans(length_px: float, overlap_px: float, margin_px: float) -> tuple[list[
     return np.linspace(-margin_px, length_px + margin_px - side_px, count).tolist(), side_px
 
 
-@lru_cache(maxsize=8)
+def narrowed(tile: Tile, box: Box) -> Tile:
+    """The part of a tile that holds a box, with some room around it."""
+    zoom = tile.smallest_face_px / SMALLEST_INPUT_FACE_PX
+    starts, lengths = [], []
+    for axis in (0, 1):
+        (first, whole), (start, length) = tile.box_xywh[axis::2], box[axis::2]
+        needed_px = length / zoom + 2 * _MARGIN_PX
+        side = min([whole, *(zoom * px for px in _NARROW_SIDES_PX if px >= needed_px)])
+        starts.append(min(max(start + (length - side) / 2, first), first + whole - side))
+        lengths.append(side)
+    return replace(tile, box_xywh=(starts[0], starts[1], lengths[0], lengths[1]))
+
+
+@lru_cache(maxsize=24)
 def _network(width_px: int, height_px: int) -> Network:
     """The file is for 192 px a side. Only the sizes that it enlarges its layers to say so."""
     model = FACE_DETECTOR.path().read_bytes()

@@ -11,8 +11,8 @@ import numpy as np
 from msgspec import structs
 
 from streamrect.arrays import Floats, Pixels
+from streamrect.boxes import Crop, transform
 from streamrect.face import rotation
-from streamrect.face.boxes import Crop, transform
 from streamrect.face.landmarks import Sighting
 from streamrect.face.scheme import Y_UP, rigid_effects
 from streamrect.frame import HeadHint

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from streamrect.arrays import Floats
+from streamrect.boxes import Crop
 from streamrect.face import landmarks
-from streamrect.face.boxes import Crop
 from streamrect.face.landmarks import Sighting
 from streamrect.face.reading import Reader, Reading
 from streamrect.face.scheme import Scheme, project

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats, Pixels
+from streamrect.boxes import Crop, box_around, centre, roll_deg, transform
 from streamrect.face import profile
-from streamrect.face.boxes import Crop, box_around, centre, roll_deg, transform
 from streamrect.face.tone import lifted
 from streamrect.frame import Detection, HeadHint
 from streamrect.networks import Network, load_network

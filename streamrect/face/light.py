@@ -16,9 +16,9 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats
+from streamrect.boxes import Crop, transform
 from streamrect.errors import UsageError
 from streamrect.face import rotation
-from streamrect.face.boxes import Crop, transform
 from streamrect.face.chart import ramp
 from streamrect.face.layers import Shapes, check_layers, dense, relu
 from streamrect.face.scheme import morph, project

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Box, Floats
-from streamrect.face.boxes import centre
+from streamrect.boxes import centre
 from streamrect.picture import Picture
 
 _ROWS, _SAMPLES = 12, 4

@@ -1,17 +1,19 @@
-"""Decides which tiles the detector scans on each frame: those that changed, at a cadence."""
+"""Decides what the detector scans on each frame: the parts that changed, at a cadence."""
 
 import math
 from dataclasses import dataclass
+from itertools import islice
 
 import cv2
+import numpy as np
 
 from streamrect.arrays import Pixels, Size
-from streamrect.face.detection import Tile
+from streamrect.face.detection import Tile, narrowed
 
 _CHANGE_LEVELS = 12
 _CHANGED_PX = 4
 """The smallest face covers about fourteen pixels of a thumbnail."""
-_UNCHANGED_INTERVAL_S = 5.0
+_WHOLE_INTERVAL_S = 10.0
 """Even a still tile is scanned now and then, in case its face was missed."""
 
 
@@ -20,6 +22,7 @@ class _Post:
     tile: Tile
     interval_s: float
     scanned_s: float = -math.inf
+    whole_s: float = -math.inf
     seen: Pixels | None = None
 
 
@@ -35,34 +38,39 @@ class Patrol:
         self._before_s = -math.inf
 
     def due(self, small: Pixels, time_s: float, cut: bool = False) -> list[Tile]:
-        """The tiles to scan now, given the frame's thumbnail."""
+        """The tiles, or parts of tiles, to scan now, given the frame's thumbnail."""
         step_s, self._before_s = time_s - self._before_s, time_s
         if cut or math.isinf(step_s):
-            chosen = self._posts
+            chosen = [(post, post.tile) for post in self._posts]
         else:
             # No more than keeps the cadence, so that the work is spread evenly over frames.
             budget = sum(min(step_s / max(post.interval_s, 1e-6), 1) for post in self._posts)
-            waiting = [post for post in self._posts if self._wants(post, small, time_s)]
-            waiting.sort(key=lambda post: (post.interval_s, post.scanned_s))
-            chosen = waiting[: math.ceil(budget)]
-        for post in chosen:
-            post.scanned_s, post.seen = time_s, self._part(post.tile, small)
-        return [post.tile for post in chosen]
+            posts = sorted(self._posts, key=lambda post: (post.interval_s, post.scanned_s))
+            wanted = ((post, tile) for post in posts if (tile := self._wanted(post, small, time_s)))
+            chosen = list(islice(wanted, math.ceil(budget)))
+        for post, tile in chosen:
+            post.scanned_s, post.seen = time_s, small
+            post.whole_s = time_s if tile == post.tile else post.whole_s
+        return [tile for _, tile in chosen]
 
-    def _wants(self, post: _Post, small: Pixels, time_s: float) -> bool:
-        waited_s = time_s - post.scanned_s + 1e-3  # Timestamps are rounded.
-        if waited_s < post.interval_s:
-            return False
-        if post.seen is None or post.interval_s == 0 or waited_s >= _UNCHANGED_INTERVAL_S:
-            return True
-        difference = cv2.absdiff(post.seen, self._part(post.tile, small))
+    def _wanted(self, post: _Post, small: Pixels, time_s: float) -> Tile | None:
+        if time_s - post.scanned_s + 1e-3 < post.interval_s:  # Timestamps are rounded.
+            return None
+        if post.seen is None or post.interval_s == 0 or time_s >= post.whole_s + _WHOLE_INTERVAL_S:
+            return post.tile
+        zoom = self.size[0] / small.shape[1]
+        left, top, width, height = (value / zoom for value in post.tile.box_xywh)
+        row, column = min(max(int(top), 0), len(small) - 1), max(int(left), 0)
+        part = np.s_[row : math.ceil(top + height), column : math.ceil(left + width)]
         # In the dark, a face is only a few grey levels deep.
-        levels = min(_CHANGE_LEVELS, 2 + cv2.mean(post.seen)[0] / 8)
-        return int((difference > levels).sum()) >= _CHANGED_PX
-
-    def _part(self, tile: Tile, small: Pixels) -> Pixels:
-        left, top, width, height = (
-            value * small.shape[1] / self.size[0] for value in tile.box_xywh
+        levels = min(_CHANGE_LEVELS, 2 + cv2.mean(post.seen[part])[0] / 8)
+        difference = cv2.absdiff(post.seen[part], small[part])
+        changed = cv2.threshold(difference, levels, 1, cv2.THRESH_BINARY)[1]
+        if cv2.countNonZero(changed) < _CHANGED_PX:
+            return None
+        if math.isinf(post.tile.largest_face_px):
+            return post.tile
+        x, y, wide, high = cv2.boundingRect(changed)
+        return narrowed(
+            post.tile, ((column + x) * zoom, (row + y) * zoom, wide * zoom, high * zoom)
         )
-        row = min(max(int(top), 0), len(small) - 1)
-        return small[row : math.ceil(top + height), max(int(left), 0) : math.ceil(left + width)]

@@ -1,19 +1,22 @@
 """Gathers the best views of one track, and makes its shots from them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 
 from streamrect.arrays import Floats, Pixels
+from streamrect.boxes import transform
 from streamrect.face import chart as charts
 from streamrect.face import rotation
-from streamrect.face.boxes import transform
+from streamrect.face.animation import Animation
 from streamrect.face.fusion import fuse
 from streamrect.face.head import HeadModel
 from streamrect.face.quality import Quality
-from streamrect.face.scheme import Y_UP
-from streamrect.face.sides import Lesson, corrected
+from streamrect.face.scheme import Y_UP, morph
+from streamrect.face.sides import corrected
 from streamrect.face.templates import Template, marks_of
 from streamrect.face.tone import to_pixels
 from streamrect.face.unwarp import Capture, Unwarped, capture, frontality, unwarp
@@ -24,6 +27,7 @@ _YAW_BINS_DEG = (-28, -10, 10, 28)
 _SELECTIVITY = 6
 """The power of its quality that a view counts by."""
 _BETTER_BY = 1.04
+_RIGID_MARKS = "left_eye", "right_eye", "nose_base"
 _WORTH_FUSING = 0.5
 """A view with less than this share of the lead's quality would only spoil it."""
 
@@ -32,7 +36,8 @@ _WORTH_FUSING = 0.5
 class Models:
     head: HeadModel
     relighter: dict[str, Floats]
-    sides: list[Lesson]
+    sides_file: str | None
+    """It is large, and loaded only once a face has turned."""
 
 
 @dataclass(eq=False)
@@ -45,6 +50,28 @@ class View:
     """Worked out only if a shot needs it."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Latest:
+    """A shot, and how it was laid out."""
+
+    model: HeadModel
+    lead: View
+    shot: Shot
+    cells: Floats
+    places_cm: Floats
+    points_cm: Floats
+
+    @cached_property
+    def animation(self) -> Animation:
+        chart, head, scheme = self.model.chart, self.lead.capture.head, self.lead.scheme
+        surface_cm = morph(chart.mean, chart.modes, head.identity, head.expression)
+        surface_cm[..., :2] = self.places_cm
+        points_cm = self.model.scheme(scheme).expected_cm(head, np.array([0, 0, 1]))
+        depths_cm = marks_of(_RIGID_MARKS, scheme, points_cm[:, ::-1])[:, :1]
+        marks_cm = np.hstack([marks_of(_RIGID_MARKS, scheme, self.points_cm), depths_cm])
+        return Animation(chart, self.shot.frontal, self.cells, surface_cm, marks_cm)
+
+
 class Portrait:
     """Keeps the best view from each of five directions, so memory is bounded for any track."""
 
@@ -52,6 +79,7 @@ class Portrait:
         self._models = models
         self._template = template
         self._views: dict[int, View] = {}
+        self._latest: _Latest | None = None
 
     @property
     def best(self) -> View:
@@ -73,11 +101,7 @@ class Portrait:
         quality: Quality,
     ) -> View:
         """Copy out all that a shot could need of this frame."""
-        template = self._template
-        to_aligned = template.to_output(
-            marks_of(template.marks, landmarks.scheme, landmarks.points_px)
-        )
-        aligned = picture.warp_rgb(to_aligned, (template.side_px, template.side_px))
+        aligned, _ = self._aligned(picture, landmarks)
         return View(capture(picture, landmarks, head, light), landmarks.scheme, aligned, quality)
 
     def shot(self, lead: View) -> Shot:
@@ -90,30 +114,42 @@ class Portrait:
         unwarped = [self._unwarped(view) for view in views]
         fused = fuse(self._models.head.chart, unwarped, merits)
 
-        cells = charts.invert(
-            self._layout_px(unwarped, merits, lead.scheme), self._template.side_px
-        )
+        places_cm, points_cm = _layout_cm(unwarped, merits)
+        marks_cm = marks_of(self._template.marks, lead.scheme, points_cm * Y_UP[:2])
+        places_px = transform(self._template.to_output(marks_cm), places_cm * Y_UP[:2])
+        cells = charts.invert(places_px, self._template.side_px)
         colour = charts.sample(to_pixels(fused.colour), cells * (charts.TEXTURE_PX // charts.GRID))
         mask = charts.sample(cv2.convertScaleAbs(fused.observed, alpha=255), cells)
         quality = self._fused_quality(lead, fused.observed)
-        return Shot(colour, lead.aligned, mask, self._template.name, quality.score, quality.reasons)
+        shot = Shot(colour, lead.aligned, mask, self._template.name, quality.score, quality.reasons)
+        self._latest = _Latest(self._models.head, lead, shot, cells, places_cm, points_cm)
+        return shot
+
+    def quick_shot(
+        self, picture: Picture, landmarks: Landmarks, head: HeadFit, quality: Quality
+    ) -> Shot:
+        """The latest shot, with this frame's expression."""
+        assert self._latest
+        aligned, to_aligned = self._aligned(picture, landmarks)
+        frontal = self._latest.shot.frontal
+        if quality.factors["cut_off"] > 0.95:  # or black would be painted in
+            marks_px = marks_of(_RIGID_MARKS, landmarks.scheme, landmarks.points_px)
+            frontal = self._latest.animation.frontal(aligned, to_aligned, head, marks_px)
+        rating = {"quality": quality.score, "reasons": quality.reasons}
+        return replace(self._latest.shot, frontal=frontal, aligned=aligned, **rating)
+
+    def _aligned(self, picture: Picture, landmarks: Landmarks) -> tuple[Pixels, Floats]:
+        template = self._template
+        marks_px = marks_of(template.marks, landmarks.scheme, landmarks.points_px)
+        to_aligned = template.to_output(marks_px)
+        return picture.warp_rgb(to_aligned, (template.side_px, template.side_px)), to_aligned
 
     def _unwarped(self, view: View) -> Unwarped:
         if view.unwarped is None:
             chart, scheme = self._models.head.chart, self._models.head.scheme(view.scheme)
             unwarped = unwarp(chart, scheme, view.capture, self._models.relighter)
-            view.unwarped = corrected(self._models.sides, chart, scheme.cells, unwarped)
+            view.unwarped = corrected(self._models.sides_file, chart, scheme.cells, unwarped)
         return view.unwarped
-
-    def _layout_px(self, views: list[Unwarped], merits: Floats, scheme: str) -> Floats:
-        """Where each cell lands in the template. From the side, what all the views agree on."""
-        trust = frontality(views[0].turn_deg)
-        shares = ((1 - trust) * merits / merits.sum()).astype(np.float32)
-        shares[0] += trust
-        places_cm = np.tensordot(shares, [view.places_cm for view in views], 1) * Y_UP[:2]
-        points_cm = np.tensordot(shares, [view.points_cm for view in views], 1) * Y_UP[:2]
-        marks_cm = marks_of(self._template.marks, scheme, points_cm)
-        return transform(self._template.to_output(marks_cm), places_cm)
 
     def _fused_quality(self, lead: View, observed: Floats) -> Quality:
         """The lead's, with the loss from its turn cut by as much as the other views filled in."""
@@ -125,6 +161,17 @@ class Portrait:
         gained = max(1 - (unseen + 0.05) / (lead_unseen + 0.05), 0)
         turned = lead.quality.factors["turned"]
         return Quality(lead.quality.factors | {"turned": turned + 0.7 * gained * (1 - turned)})
+
+
+def _layout_cm(views: list[Unwarped], merits: Floats) -> tuple[Floats, Floats]:
+    """Where each cell and landmark lies. From the side, that is what all the views agree on."""
+    trust = frontality(views[0].turn_deg)
+    shares = ((1 - trust) * merits / merits.sum()).astype(np.float32)
+    shares[0] += trust
+    return (
+        np.tensordot(shares, [view.places_cm for view in views], 1),
+        np.tensordot(shares, [view.points_cm for view in views], 1),
+    )
 
 
 def _bin(head: HeadFit) -> int:

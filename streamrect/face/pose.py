@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamrect.arrays import Box, Floats, Size
+from streamrect.boxes import centre
 from streamrect.face import rotation
-from streamrect.face.boxes import centre
 from streamrect.face.scheme import Scheme
 from streamrect.frame import HeadFit, Landmarks, Pose
 

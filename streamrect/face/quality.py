@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Pixels
-from streamrect.face.boxes import Crop, centre, covered
+from streamrect.boxes import Crop, centre, covered
 from streamrect.face.pose import off_axis_deg
 from streamrect.face.templates import marks_of
 from streamrect.frame import Face, HeadFit, Landmarks, Light

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats
+from streamrect.boxes import Crop, transform
 from streamrect.face import rotation
-from streamrect.face.boxes import Crop, transform
 from streamrect.face.layers import NetworkFile
 from streamrect.face.profile import LAYERS, MASK_SIDE, POINTS, forward
 from streamrect.face.scheme import Y_UP, Scheme, morph, rigid_effects

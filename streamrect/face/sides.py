@@ -80,11 +80,12 @@ class Lesson:
         )
 
 
-def corrected(lessons: Sequence[Lesson], chart: Chart, cells: Floats, view: Unwarped) -> Unwarped:
-    """Given the cell of each landmark. A frontal view stays as it is."""
-    turns_deg = [_FRONTAL_DEG, *(float(lesson.turn_deg) for lesson in lessons)]
-    if abs(view.yaw_deg) <= turns_deg[0]:
+def corrected(file: str | None, chart: Chart, cells: Floats, view: Unwarped) -> Unwarped:
+    """Given the lessons' file, and the cell of each landmark. A frontal view stays as it is."""
+    if abs(view.yaw_deg) <= _FRONTAL_DEG:
         return view
+    lessons = load_sides(file)
+    turns_deg = [_FRONTAL_DEG, *(float(lesson.turn_deg) for lesson in lessons)]
     levels, tone = relative(chart, view.colour)
     side = int(math.copysign(1, view.yaw_deg))
     seen = facing_right(levels, view.places_cm, side)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from streamrect.arrays import Box
-from streamrect.face.boxes import Crop, box_around, covered
+from streamrect.boxes import Crop, box_around, covered
 from streamrect.face.continuity import Continuity
 from streamrect.face.flow import Flow
 from streamrect.face.landmarks import Sighting

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamrect.face.boxes import Crop, covered, overlap, shared_area
+from streamrect.boxes import Crop, covered, overlap, shared_area
 from streamrect.face.detection import same_face
 from streamrect.face.flow import Flow
 from streamrect.face.landmarks import Sighting, crop_for

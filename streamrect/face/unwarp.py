@@ -8,9 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamrect.arrays import Floats, Pixels
+from streamrect.boxes import Crop, transform
 from streamrect.face import chart as charts
 from streamrect.face import rotation
-from streamrect.face.boxes import Crop, transform
 from streamrect.face.chart import GRID, Chart, ramp
 from streamrect.face.fill import fill_unseen
 from streamrect.face.outline import backdrop_colour, find_outline

@@ -1,7 +1,6 @@
 """A camera's frames, numbered and timed as one stream over any number of connections."""
 
 import math
-import os
 import time
 from collections.abc import Iterator
 from itertools import groupby
@@ -29,15 +28,17 @@ _NO_KEYFRAME_S = 15.0
 """Some encoders mark none."""
 _REFUSED_WAIT_S = 60.0
 """Cameras lock an account after a few wrong logins."""
-_DECODERS = Semaphore(max((os.cpu_count() or 1) // 2, 1))
-"""Half the cores. With a thread each, many cameras would starve the stages that they feed."""
 
 _Decoded = tuple[av.VideoFrame, dict[str, Any]]
 """With the fields of its `Frame`."""
 
 
 class Camera:
-    def __init__(self, name: str, address: Address, threads: int, duration_s: float) -> None:
+    def __init__(
+        self, name: str, address: Address, threads: int, decoders: Semaphore, duration_s: float
+    ) -> None:
+        """`decoders` limits how many cameras decode at once."""
+        self._decoders = decoders
         self._name = name
         self._address = address
         self._threads = threads
@@ -114,7 +115,9 @@ class Camera:
         for arrival in self._worth_decoding(connection):
             if arrival.monotonic_s - decoded_s > _NO_KEYFRAME_S + self._address.timeout_s:
                 raise Disconnected("it sends no video that can be decoded")
-            if not _DECODERS.acquire(timeout=arrival.monotonic_s + _CROWDED_S - time.monotonic()):
+            if not self._decoders.acquire(
+                timeout=arrival.monotonic_s + _CROWDED_S - time.monotonic()
+            ):
                 self._skipping_since_s = arrival.monotonic_s
                 self._count += 1
                 continue
@@ -124,7 +127,7 @@ class Camera:
                 corrupt = True
                 continue
             finally:
-                _DECODERS.release()
+                self._decoders.release()
             for frame in frames:
                 # The decoder flags only the frame that was hit. The smear stays until a keyframe.
                 damaged = frame.is_corrupt or arrival.packet.is_corrupt

@@ -20,7 +20,7 @@ T = TypeVar("T")
 _Tagged = tuple[av.VideoFrame, T]
 """A frame, and whatever the caller needs back with its picture."""
 
-_NEUTRAL_CHROMA = (124, 132)
+_COLOURED = (abs(np.arange(256) - 128) > 4).astype(np.uint8)
 _USABLE_FORMATS = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in (420, 422, 444)}
 # By FFmpeg's AVColorSpace.
 _MATRICES: dict[int, ColorMatrix] = {
@@ -48,11 +48,11 @@ def to_pictures(
 
 
 def is_monochrome(picture: Picture) -> bool:
-    """Judged on a grid of about 32 rows, of which a camera's coloured caption may take a little."""
-    step = max(len(picture.u) // 32, 1)
-    grid = np.stack([picture.u[::step, ::step], picture.v[::step, ::step]])
-    low, high = _NEUTRAL_CHROMA
-    return bool(np.count_nonzero((grid < low) | (grid > high)) <= grid.size // 500)
+    """Judged on a grid of 32 rows, of which a camera's coloured caption may take a little."""
+    grids = (
+        cv2.resize(p, (48, 32), interpolation=cv2.INTER_NEAREST) for p in (picture.u, picture.v)
+    )
+    return all(cv2.countNonZero(cv2.LUT(grid, _COLOURED)) <= grid.size // 500 for grid in grids)
 
 
 def _geometry(tagged: _Tagged[T]) -> tuple[int, int, str]:

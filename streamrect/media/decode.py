@@ -20,6 +20,8 @@ Timed = tuple[av.VideoFrame, float]
 # FFmpeg would draw these kinds of text file as video.
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 _PICTURE_FORMATS = ("image2", "_pipe", "gif", "apng")
+_INDEXED_FORMATS = ("mov", "matroska")
+"""In these, a seek is exact and timestamps do not begin anew."""
 _SEEK_MARGINS_S = (0.0, 2.0, 20.0)
 _TIME_DIGITS = 6
 _MIN_STEP_S = 0.001
@@ -80,10 +82,33 @@ class VideoFile:
         first_s = (self._stream.start_time or 0) * self._tick_s - self._origin_s
         return max(round((time_s - max(first_s, 0)) / self._frame_s), 0)
 
+    def cuts_s(self) -> list[float]:
+        """The times of keyframes that divide a long video evenly. Asking moves the file."""
+        count = 2 * int(self.duration_s / _part_s(self.duration_s) / 2)
+        if not (count and self._container.format.name.startswith(_INDEXED_FORMATS)):
+            return []
+        step_s, cuts_s = self.duration_s / count, [0.0]
+        with suppress(av.FFmpegError):
+            for target_s in (step_s * number for number in range(1, count)):
+                near_s = [t for way in (True, False) for t in self._keyframe_s(target_s, way)]
+                cut_s = min(near_s, key=lambda time_s: abs(time_s - target_s), default=0)
+                if abs(cut_s - target_s) < step_s / 2:
+                    cuts_s.append(cut_s)
+        return cuts_s[1:]
+
     def check_whole(self) -> None:
         """Say where the file was broken, if `frames` came across such a place."""
         if self._fault:
             raise StreamrectError(f"{self._path}: {self._fault}")
+
+    def _keyframe_s(self, target_s: float, backward: bool) -> list[float]:
+        """The time of the nearest on one side, if there is one."""
+        with suppress(av.error.PermissionError):  # which is how FFmpeg says that there is none
+            self._container.seek(int((self._origin_s + target_s) * av.time_base), backward=backward)
+            for packet in islice(self._container.demux(self._stream), 1):
+                if packet.is_keyframe and packet.pts is not None and not packet.is_corrupt:
+                    return [round(packet.pts * self._tick_s - self._origin_s, _TIME_DIGITS)]
+        return []
 
     def _timed(self, frames: Iterable[av.VideoFrame]) -> Iterator[Timed]:
         """Repair the timestamps so that they strictly rise."""
@@ -114,11 +139,11 @@ class VideoFile:
             return self._decode()
         with suppress(av.FFmpegError):  # some files cannot seek at all
             for target_s in (start_s - margin for margin in _SEEK_MARGINS_S if margin < start_s):
-                self._container.seek(int((self._origin_s + target_s) * av.time_base))
+                self._container.seek(math.ceil((self._origin_s + target_s) * av.time_base))
                 frames = self._decode()
                 for first in islice(frames, 1):
                     stamp_s = self._stamp_s(first)
-                    if stamp_s is not None and stamp_s <= start_s:
+                    if stamp_s is not None and round(stamp_s, _TIME_DIGITS) <= start_s:
                         return chain([first], frames)
         self._container.close()
         self._container, self._stream = _open_video(self._path, self._threads)
@@ -157,6 +182,11 @@ class VideoFile:
 
     def _note_damage(self) -> None:
         self._fault = self._fault or f"damaged near {self._demuxed_s:.1f} s"
+
+
+def _part_s(duration_s: float) -> float:
+    """Long enough that starting a part costs little, and short enough to share the work out."""
+    return min(max(duration_s / 8, 25), 120)
 
 
 def _open_video(path: Path | Address, threads: int) -> tuple[InputContainer, av.VideoStream]:

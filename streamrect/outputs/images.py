@@ -5,11 +5,26 @@ from typing import Literal
 import cv2
 
 from streamrect.arrays import Pixels
+from streamrect.frame import Shot
+
+SHOT_PICTURES = ("frontal", "aligned", "mask")
+_UNPACKED = cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE
 
 
-def encode_image(pixels: Pixels, suffix: Literal[".png", ".jpg"]) -> bytes:
+def encode_image(pixels: Pixels, suffix: Literal[".png", ".jpg"], *settings: int) -> bytes:
     """From RGB or grey."""
     if pixels.ndim == 3:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    settings = [cv2.IMWRITE_JPEG_QUALITY, 90] if suffix == ".jpg" else []
+    if suffix == ".jpg":
+        settings = cv2.IMWRITE_JPEG_QUALITY, 90, *settings
     return cv2.imencode(suffix, pixels, settings)[1].tobytes()
+
+
+def encode_shot(shot: Shot) -> dict[str, bytes]:
+    """Each picture as PNG. Packing saves a third, but takes longer than making a routine shot."""
+    settings = _UNPACKED if shot.routine else ()
+    return {
+        "frontal": encode_image(shot.frontal, ".png", *settings),
+        "aligned": encode_image(shot.aligned, ".png", *settings),
+        "mask": encode_image(shot.mask, ".png"),
+    }

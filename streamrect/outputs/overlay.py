@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Box, Floats, Pixels
+from streamrect.boxes import shared_area
 from streamrect.face import rotation
-from streamrect.face.boxes import shared_area
 from streamrect.frame import Face, Frame, Light, Pose
 from streamrect.outputs.canvas import Canvas, Color, Sprite, even
 from streamrect.outputs.palette import AXES, INK, LAMP, track_color

@@ -8,14 +8,12 @@ from msgspec import Meta
 from streamrect.errors import UsageError
 from streamrect.frame import Face, Frame, Shot
 from streamrect.outputs import record
-from streamrect.outputs.images import encode_image
+from streamrect.outputs.images import SHOT_PICTURES, encode_shot
 from streamrect.outputs.record import Fields
 from streamrect.publishing import keys
 from streamrect.publishing.address import DEFAULT_ADDRESS, Address
 from streamrect.publishing.publisher import Curve, Publisher, check_address, check_port
 from streamrect.stage import Options, SourceInfo, Stage
-
-_PICTURES = ("frontal", "aligned", "mask")
 
 
 class PublishOptions(Options, frozen=True, kw_only=True):
@@ -60,6 +58,10 @@ class Publish(Stage[PublishOptions]):
         if options.landmarks and not options.pose:
             raise UsageError("zmq.landmarks go in the pose events; set zmq.pose=true as well")
         check_port(address)
+
+    @classmethod
+    def unread(cls, options: PublishOptions) -> frozenset[str]:
+        return frozenset({"picture"} if options.landmarks else {"picture", "landmarks"})
 
     def start(self) -> None:
         self.check(self.options, self.context.sources)
@@ -106,6 +108,5 @@ class Publish(Stage[PublishOptions]):
 
 def _pictures(shot: Shot | None) -> Fields:
     if shot is None:
-        return dict.fromkeys(("template", *_PICTURES))
-    encoded = {name: encode_image(getattr(shot, name), ".png") for name in _PICTURES}
-    return {"template": shot.template, **encoded}
+        return dict.fromkeys(("template", *SHOT_PICTURES))
+    return {"template": shot.template, **encode_shot(shot)}

@@ -14,7 +14,8 @@ from streamrect.arrays import Floats
 from streamrect.embedder import Embedder
 from streamrect.engine.config import Config
 from streamrect.engine.graph import build_graph, find_sources
-from streamrect.engine.supervisor import Status, run_graph
+from streamrect.engine.status import Status
+from streamrect.engine.supervisor import run_graph
 from streamrect.errors import UsageError
 from streamrect.media.files import STILL_SUFFIXES, VIDEO_SUFFIXES, find_files
 from streamrect.recognition.evidence import Evidence
@@ -50,10 +51,7 @@ def take_in(
 
     with TemporaryDirectory(prefix="streamrect-") as temporary:
         run = Path(temporary)
-        # Progress alone is passed on: a file that cannot be read is listed with the others.
-        status = run_graph(
-            graph, sources, run, on_status=lambda now: on_status(replace(now, problems=[]))
-        )
+        status = run_graph(graph, sources, run, on_status=on_status)
         intake.skipped += status.problems
         tracks: defaultdict[str, list[RecordedTrack]] = defaultdict(list)
         for track in read_tracks(run):

@@ -3,3 +3,4 @@
 from pathlib import Path
 
 DEFAULT_GRAPH = Path(__file__).with_name("default.toml")
+WARM_MODULES = (f"{__name__}.warm",)

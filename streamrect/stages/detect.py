@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from streamrect.arrays import Size
-from streamrect.face.boxes import centre
+from streamrect.boxes import centre
 from streamrect.face.change import CutFinder, thumbnail
 from streamrect.face.detection import (
     SMALLEST_INPUT_FACE_PX,
@@ -24,6 +24,8 @@ from streamrect.stage import Options, Stage
 from streamrect.weights import FACE_DETECTOR
 
 _FACES_PER_SHORT_SIDE = 24
+_LEGIBLE_PX = 20
+"""In a video a smaller face may yet come closer. In a still it is of no use."""
 
 
 class DetectOptions(Options, frozen=True, kw_only=True):
@@ -45,6 +47,7 @@ class DetectStage(Stage[DetectOptions]):
     """The tiles, cadence and zones, for any detector."""
 
     provides = frozenset({"detections"})
+    in_parts = True
     smallest_face_px: ClassVar[float] = SMALLEST_INPUT_FACE_PX
     """Smaller faces are looked for only if `min_face_px` asks for them."""
 
@@ -72,8 +75,10 @@ class DetectStage(Stage[DetectOptions]):
 
     def _tiles(self, size: Size) -> list[Tile]:
         width, height = size
-        usual_px = max(min(size) / _FACES_PER_SHORT_SIDE, self.smallest_face_px)
         still = bool(self.context.source and self.context.source.kind == "still")
+        usual_px = max(
+            min(size) / _FACES_PER_SHORT_SIDE, self.smallest_face_px, _LEGIBLE_PX * still
+        )
         return [
             tile
             for tile in plan_tiles(size, self.options.min_face_px or usual_px, still)

@@ -50,6 +50,7 @@ class EstimateStage(Stage[EstimateOptionsT]):
 
     needs = frozenset({"landmarks"})
     provides = frozenset({"head", "pose", "light"})
+    in_parts = True
 
     @abstractmethod
     def estimate(self, seen: Observation) -> tuple[Pose | None, Light | None]: ...
@@ -94,7 +95,7 @@ class EstimateStage(Stage[EstimateOptionsT]):
 class FitOptions(EstimateOptions, frozen=True, kw_only=True):
     light_model: str | None = None
     """A file from `streamrect train light`."""
-    light_interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.09
+    light_interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.2
     """The longest that a steady light is taken to hold, while optical flow carries the face."""
 
     def __post_init__(self) -> None:

@@ -6,19 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Generic, Literal, Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from streamrect.face.head import load_head
 from streamrect.face.portrait import Models, Portrait, View
 from streamrect.face.quality import Quality, assess
 from streamrect.face.relighter import load_relighter
 from streamrect.face.sides import load_sides
 from streamrect.face.templates import TEMPLATES, TemplateName
-from streamrect.frame import Face, Frame, HeadFit, Shot
+from streamrect.frame import CLEAR_GAIN, Face, Frame, HeadFit, Shot
 from streamrect.picture import Picture
 from streamrect.stage import Options, Stage
 
-_CLEAR_GAIN = 0.1
-"""The rise in quality that earns another shot, so a track never yields more than ten."""
 _LEAST_INTERVAL_S = 0.5
+_REFRESH_S = 2.0
+"""With a picture on every frame: how often at most a newly kept view earns a full shot."""
 
 
 class FrontalizeOptions(Options, frozen=True, kw_only=True):
@@ -71,10 +73,17 @@ class FrontalizeStage(Stage[OptionsT], Generic[OptionsT, ViewT]):
 
     needs = frozenset({"landmarks", "head"})
     provides = frozenset({"quality", "shot"})
+    in_parts = True
 
     @abstractmethod
     def album(self) -> Album[ViewT]:
         """Called once for each track, so keep a loaded model in a cache."""
+
+    def shot_between(
+        self, album: Album[ViewT], picture: Picture, face: Face, quality: Quality
+    ) -> Shot:
+        """For `every_frame`, on a frame that has not earned a shot. It may cut corners."""
+        return album.shot(album.view(picture, face, quality))
 
     def start(self) -> None:
         self._sittings: dict[int, _Sitting[ViewT]] = {}
@@ -101,22 +110,25 @@ class FrontalizeStage(Stage[OptionsT], Generic[OptionsT, ViewT]):
         face.quality, face.reasons = quality.score, quality.reasons
 
         wanted = fresh and album.wants(face.head, quality)
-        due = self.options.shots == "every_frame" or (
-            fresh
-            and quality.score >= sitting.shot_quality + _CLEAR_GAIN
-            and frame.time_s >= sitting.shot_s + _LEAST_INTERVAL_S
-        )
-        if not (wanted or due):
-            return
-        view = album.view(frame.picture, face, quality)
-        if wanted:
-            album.keep(view)
-            sitting.shot = None
+        waited_s = frame.time_s - sitting.shot_s
+        better = quality.score >= sitting.shot_quality + CLEAR_GAIN
+        due = fresh and better and waited_s >= _LEAST_INTERVAL_S
+        every_frame = self.options.shots == "every_frame"
+        due |= every_frame and wanted and waited_s >= _REFRESH_S
+        if wanted or due:
+            view = album.view(frame.picture, face, quality)
+            if wanted:
+                album.keep(view)
+                sitting.shot = None
         if due:
             face.shot = album.shot(view)
             sitting.shot_quality, sitting.shot_s = quality.score, frame.time_s
             if view is album.best:
                 sitting.shot = face.shot
+        elif every_frame:
+            face.shot = self.shot_between(album, frame.picture, face, quality)
+        if face.shot and every_frame:
+            face.shot = replace(face.shot, routine=True)
 
 
 class MeshOptions(FrontalizeOptions, frozen=True, kw_only=True):
@@ -148,6 +160,14 @@ class MeshFrontalize(FrontalizeStage[MeshOptions, View]):
         models = Models(
             load_head(options.head_model),
             load_relighter(options.relight_model),
-            load_sides(options.sides_model),
+            options.sides_model,
         )
         return _MeshAlbum(models, TEMPLATES[options.template])
+
+    def shot_between(
+        self, album: Album[View], picture: Picture, face: Face, quality: Quality
+    ) -> Shot:
+        assert isinstance(album, Portrait)
+        assert face.landmarks
+        assert face.head
+        return album.quick_shot(picture, face.landmarks, face.head, quality)

@@ -7,8 +7,8 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta
 
+from streamrect.boxes import Crop
 from streamrect.face import landmarks
-from streamrect.face.boxes import Crop
 from streamrect.face.change import CutFinder, thumbnail
 from streamrect.face.flow import Flow
 from streamrect.face.handover import Handover
@@ -40,6 +40,7 @@ class LandmarkStage(Stage[OptionsT]):
 
     needs = frozenset({"detections"})
     provides = frozenset({"faces", "landmarks", "tracks_ended"})
+    in_parts = True
 
     @abstractmethod
     def landmarker(self) -> Landmarker:
@@ -101,7 +102,7 @@ class _FaceMesh(Landmarker):
     scheme = landmarks.SCHEME
 
     def __init__(self, profile_model: str | None) -> None:
-        self._locate = Handover(load_profile(profile_model), load_head().scheme(self.scheme))
+        self._locate = Handover(load_profile(profile_model), load_head(None).scheme(self.scheme))
 
     def follow(self, picture: Picture, crop: Crop) -> Sighting:
         return landmarks.follow(self._locate, picture, crop)

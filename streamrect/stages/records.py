@@ -9,14 +9,12 @@ import numpy as np
 
 from streamrect.frame import Face, Frame, Shot, TrackEnd
 from streamrect.outputs import record
-from streamrect.outputs.images import encode_image
+from streamrect.outputs.images import SHOT_PICTURES, encode_shot
 from streamrect.outputs.journal import Journal
 from streamrect.outputs.names import file_stems
 from streamrect.outputs.record import Fields
 from streamrect.retention import EARLIER_LINES, LINES, SHOTS
 from streamrect.stage import Options, Stage
-
-_PICTURES = ("frontal", "aligned", "mask")
 
 
 class RecordsOptions(Options, frozen=True, kw_only=True):
@@ -37,6 +35,10 @@ class Records(Stage[RecordsOptions]):
 
     per_source = False
     outputs = (LINES, SHOTS, EARLIER_LINES)
+
+    @classmethod
+    def unread(cls, options: RecordsOptions) -> frozenset[str]:
+        return frozenset({"picture"} if options.landmarks else {"picture", "landmarks"})
 
     def start(self) -> None:
         context = self.context
@@ -105,22 +107,20 @@ class Records(Stage[RecordsOptions]):
     def _track_end(self, line: _Line, end: TrackEnd) -> Fields:
         for face, saved in zip(line.faces, line.fields["faces"], strict=True):
             if face.track == end.track and _same(face.shot, end.shot):
-                return record.track_end_fields(end) | {name: saved[name] for name in _PICTURES}
+                return record.track_end_fields(end) | {name: saved[name] for name in SHOT_PICTURES}
         return record.track_end_fields(end) | self._save(end.shot, line, f"t{end.track}.final")
 
     def _save(self, shot: Shot | None, line: _Line, moment: str) -> Fields:
         if shot is None:
-            return dict.fromkeys(_PICTURES)
+            return dict.fromkeys(SHOT_PICTURES)
         self._shots += 1
         stem = f"{self._stems[line.fields['source']]}.{moment}"
-        return {
-            name: self._journal.save_shot(
-                f"{stem}.{name}.png", encode_image(getattr(shot, name), ".png")
-            )
-            for name in _PICTURES
-        }
+        save = self._journal.save_shot
+        return {name: save(f"{stem}.{name}.png", png) for name, png in encode_shot(shot).items()}
 
 
 def _same(a: Shot | None, b: Shot | None) -> bool:
     """By content, since one shot arrives as two after crossing a socket."""
-    return bool(a and b and all(np.array_equal(getattr(a, p), getattr(b, p)) for p in _PICTURES))
+    return bool(
+        a and b and all(np.array_equal(getattr(a, p), getattr(b, p)) for p in SHOT_PICTURES)
+    )

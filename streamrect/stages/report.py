@@ -31,6 +31,10 @@ class Report(Stage[ReportOptions]):
     per_source = False
     outputs = (_PAGE,)
 
+    @classmethod
+    def unread(cls, options: ReportOptions) -> frozenset[str]:
+        return frozenset({"picture", "landmarks"})
+
     def start(self) -> None:
         options = self.options
         self._history = RunHistory(

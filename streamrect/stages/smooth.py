@@ -21,6 +21,7 @@ class Smooth(Stage[SmoothOptions]):
 
     needs = frozenset({"pose"})
     provides = frozenset({"raw_pose", "raw_light"})
+    in_parts = True
 
     @classmethod
     def lookahead_frames(cls, options: SmoothOptions) -> int:

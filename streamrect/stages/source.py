@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
+from threading import Semaphore
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -26,6 +27,8 @@ from streamrect.stage import Source, SourceInfo
 from streamrect.stages.cameras import Access, CameraOptions, address, logged_in, merged
 
 _FILE_SUFFIXES = (STILL_SUFFIXES | VIDEO_SUFFIXES) - {".mjpeg", ".mjpg"}
+_MOST_THREADS = 16
+_LEAST_PART_S = 5.0
 
 
 class SourceOptions(Access, frozen=True, kw_only=True):
@@ -46,15 +49,18 @@ class SourceOptions(Access, frozen=True, kw_only=True):
 class AvSource(Source[SourceOptions]):
     """Decodes videos, pictures and cameras into upright frames with square pixels."""
 
+    in_parts = True
+
     @classmethod
     def has_inputs(cls, options: SourceOptions) -> bool:
         return bool(options.cameras)
 
     @classmethod
     def find(cls, options: SourceOptions, inputs: Sequence[str]) -> list[SourceInfo]:
-        sources = [_identify(path) for path in find_files(i for i in inputs if not is_address(i))]
+        paths = find_files(each for each in inputs if not is_address(each))
         urls = dict.fromkeys(logged_in(i, options, "the URL") for i in inputs if is_address(i))
         with ThreadPoolExecutor() as pool:
+            sources = list(pool.map(partial(_identify, options=options), paths))
             sources += pool.map(partial(_identify_url, options=options), urls)
         for name, camera in options.cameras.items():
             if not name.strip() or not name.isprintable():
@@ -73,6 +79,8 @@ class AvSource(Source[SourceOptions]):
         self._finished_bytes = 0
         self._current_bytes = 0.0
         self._cameras: dict[str, Camera] = {}
+        # With a thread each, many cameras would starve the stages that they feed.
+        self._decoders = Semaphore(max(self.context.cores // 2, 1))
 
     def read(self, source: SourceInfo) -> Generator[Frame, None, None]:
         yield from self._camera(source).frames() if source.kind == "live" else self._file(source)
@@ -84,13 +92,16 @@ class AvSource(Source[SourceOptions]):
         name, options = source.name, self.options
         if name not in self._cameras:
             where = address(source.address, merged(options, options.cameras.get(name)))
-            self._cameras[name] = Camera(name, where, options.threads or 1, options.end_s)
+            self._cameras[name] = Camera(
+                name, where, options.threads or 1, self._decoders, options.end_s
+            )
         return self._cameras[name]
 
     def _file(self, source: SourceInfo) -> Iterator[Frame]:
-        size_bytes = _size_bytes(source)
+        size_bytes, cores = _size_bytes(source), self.context.cores
+        threads = self.options.threads or min(cores + (cores > 1), _MOST_THREADS)
         try:
-            for frame, share in _read(source, self.options):
+            for frame, share in _read(source, self.options, threads):
                 self._current_bytes = share * size_bytes
                 yield frame
         except av.FFmpegError as error:
@@ -100,21 +111,26 @@ class AvSource(Source[SourceOptions]):
             self._current_bytes = 0
 
 
-def _read(source: SourceInfo, options: SourceOptions) -> Iterator[tuple[Frame, float]]:
+def _read(
+    source: SourceInfo, options: SourceOptions, threads: int
+) -> Iterator[tuple[Frame, float]]:
     """Yield each frame with the share of the file that it completes."""
     still = source.kind == "still"
-    with VideoFile(_place(source, options), 1 if still else options.threads) as file:
+    with VideoFile(_place(source, options), 1 if still else threads) as file:
         # FFmpeg reads a picture's print resolution as the shape of its pixels. No viewer does.
         pixel_aspect = 1 if still else file.pixel_aspect
         pictures = to_pictures(_frames(file, source, options), pixel_aspect)
-        span_s = min(file.duration_s, options.end_s) - options.start_s
+        start_s = max(options.start_s, source.span_s[0])
+        length_s = min(file.duration_s, options.end_s, source.span_s[1]) - start_s
         skipped = 0
         for count, (picture, time_s) in enumerate(pictures):
-            if count == 0 and options.start_s:
+            if count == 0 and start_s:
                 skipped = file.frames_before(time_s)
             frame = Frame(source=source.name, index=skipped + count, time_s=time_s, picture=picture)
             frame.monochrome = is_monochrome(picture)
-            yield frame, min(max(time_s - options.start_s, 0) / span_s, 1) if span_s > 0 else 0
+            yield frame, min(max(time_s - start_s, 0) / length_s, 1) if length_s > 0 else 0
+            if time_s >= source.span_s[1]:
+                break
         file.check_whole()
 
 
@@ -126,23 +142,27 @@ def _size_bytes(source: SourceInfo) -> int:
     if source.address:
         return 1  # not known, but enough to show progress on a URL alone
     path = Path(source.name)
-    return path.stat().st_size if path.exists() else 0
+    share = source.length_s / source.duration_s if source.duration_s else 1
+    return round(share * path.stat().st_size) if path.exists() else 0
 
 
 def _frames(file: VideoFile, source: SourceInfo, options: SourceOptions) -> Iterator[Timed]:
     if source.kind == "still":
         return islice(file.frames(), 1)
-    return file.frames(options.start_s, options.end_s)
+    return file.frames(max(options.start_s, source.span_s[0]), options.end_s)
 
 
-def _identify(path: Path) -> SourceInfo:
-    """Open only the files whose name leaves it in doubt."""
-    still = path.suffix.lower() in STILL_SUFFIXES
-    if not still and path.suffix.lower() not in VIDEO_SUFFIXES:
-        with suppress(StreamrectError), VideoFile(path) as file:  # reported when it is read
-            still = file.is_still()
+def _identify(path: Path, options: SourceOptions) -> SourceInfo:
     name = os.fsencode(path).decode(errors="backslashreplace")  # messages and records are UTF-8
-    return SourceInfo(name=name, kind="still" if still else "video")
+    if path.suffix.lower() in STILL_SUFFIXES:
+        return SourceInfo(name=name, kind="still")
+    with suppress(StreamrectError), VideoFile(path) as file:  # reported when it is read
+        if path.suffix.lower() not in VIDEO_SUFFIXES and file.is_still():
+            return SourceInfo(name=name, kind="still")
+        first_s, last_s = options.start_s + _LEAST_PART_S, options.end_s - _LEAST_PART_S
+        cuts_s = tuple(cut_s for cut_s in file.cuts_s() if first_s < cut_s < last_s)
+        return SourceInfo(name=name, kind="video", duration_s=file.duration_s, cuts_s=cuts_s)
+    return SourceInfo(name=name, kind="video")
 
 
 def _identify_url(url: str, options: SourceOptions) -> SourceInfo:

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats
+from streamrect.boxes import transform
 from streamrect.errors import UsageError
 from streamrect.face import chart as charts
 from streamrect.face import sides
-from streamrect.face.boxes import transform
 from streamrect.face.chart import GRID, Chart
 from streamrect.face.head import HeadModel
 from streamrect.face.landmarks import SCHEME

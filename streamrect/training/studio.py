@@ -12,8 +12,8 @@ import numpy as np
 from numba import njit
 
 from streamrect.arrays import Floats, Pixels, Size
+from streamrect.boxes import transform
 from streamrect.face import rotation
-from streamrect.face.boxes import transform
 from streamrect.face.tone import to_linear, to_pixels
 from streamrect.frame import Light, Pose
 from streamrect.training.raster import rasterize, vertex_normals

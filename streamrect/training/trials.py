@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats
-from streamrect.face.boxes import Crop
+from streamrect.boxes import Crop
 from streamrect.face.landmarks import locate, settle
 from streamrect.frame import Light, Pose
 from streamrect.picture import Picture

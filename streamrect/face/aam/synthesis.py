@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats, Pixels
+from streamrect.boxes import transform
 from streamrect.face.aam.classes import FRONTAL, ViewClass
 from streamrect.face.aam.fit import refine, weights_of_shape
 from streamrect.face.aam.model import AamModel, regress
 from streamrect.face.aam.patch import Patch
 from streamrect.face.aam.shape import from_vector, mirror, to_mesh, to_xy
 from streamrect.face.aam.warp import DETAIL_PX, TEXTURE_PX, resized, to_rgb, to_square
-from streamrect.face.boxes import transform
 from streamrect.face.chart import ramp, weigh
 from streamrect.face.landmarks import SCHEME
 from streamrect.face.templates import Template, marks_of

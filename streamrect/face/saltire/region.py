@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats, Pixels
-from streamrect.face.boxes import box_around, centre, transform
+from streamrect.boxes import box_around, centre, transform
 from streamrect.face.saltire.lamps import MIRROR
 from streamrect.face.scheme import Scheme, project
 from streamrect.frame import HeadFit

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from streamrect.arrays import Floats, Pixels
+from streamrect.boxes import Crop, transform
 from streamrect.face import landmarks, rotation
-from streamrect.face.boxes import Crop, transform
 from streamrect.face.landmarks import INPUT_PX, crop_around
 from streamrect.face.profile import MASK_SIDE, MIRRORED_POINTS, POINTS
 from streamrect.face.scheme import Scheme

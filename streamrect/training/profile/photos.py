@@ -8,9 +8,9 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from streamrect.arrays import Floats, Pixels
+from streamrect.boxes import Crop, transform
 from streamrect.face import chart as charts
 from streamrect.face import rotation
-from streamrect.face.boxes import Crop, transform
 from streamrect.face.handover import Handover
 from streamrect.face.pose import fit_head
 from streamrect.face.scheme import Y_UP, Scheme, project

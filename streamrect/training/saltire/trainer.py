@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamrect.arrays import Floats
+from streamrect.boxes import transform
 from streamrect.errors import UsageError
-from streamrect.face.boxes import transform
 from streamrect.face.chart import GRID, from_texture, normals
 from streamrect.face.head import load_head
 from streamrect.face.landmarks import SCHEME
