@@ -12,10 +12,10 @@ LENGTH_S, RATE_HZ, LOOP_FRAMES = 120, 30, 240
 _NOISE_LEVELS = 2
 
 # A shot is a file, and the part of its picture to use: left, top, width and height.
-_MAN, _WOMAN = ("sister.mkv", (160, 0, 384, 216)), ("book.mkv", (110, 30, 384, 216))
+MAN, _WOMAN = ("sister.mkv", (160, 0, 384, 216)), ("book.mkv", (110, 30, 384, 216))
 _PAIR = "head-pose-face-detection-female-and-male.gif", (0, 0, 480, 270)
 _THREE = "face-demographics-walking-and-pause.gif", (50, 50, 356, 200)
-_HEADS = [
+HEADS = [
     ("sister.mkv", (250, 20, 160, 180)),
     ("book.mkv", (215, 40, 160, 180)),
     (_PAIR[0], (30, 20, 160, 180)),
@@ -24,12 +24,12 @@ _HEADS = [
 _EMPTY_ROOM = "one-by-one-person-detection.mp4", (0, 0, 768, 432)
 HD, FULL_HD = (1280, 720), (1920, 1080)
 SCENES = {
-    "720p, one face": (HD, [[_MAN]]),
+    "720p, one face": (HD, [[MAN]]),
     "720p, two faces": (HD, [[_PAIR]]),
     "1080p, one face": (FULL_HD, [[_WOMAN]]),
     "1080p, two faces": (FULL_HD, [[_PAIR]]),
     "480p, three faces": ((854, 480), [[_THREE]]),
-    "1080p, eight faces": (FULL_HD, [_HEADS, _HEADS[::-1]]),
+    "1080p, eight faces": (FULL_HD, [HEADS, HEADS[::-1]]),
     "4K, two faces": ((3840, 2160), [[_PAIR]]),
     "1080p, nobody": (FULL_HD, [[_EMPTY_ROOM]]),
 }

@@ -20,14 +20,16 @@ from streamrect.picture import Picture
 
 _SIDE_PX = 96
 # Brows, eye corners, nose, cheeks and mouth corners: textured, and spread in depth.
-_FOLLOWED = [70, 105, 107, 336, 334, 300, 33, 133, 362, 263]
-_FOLLOWED += [168, 197, 4, 2, 129, 358, 50, 280, 61, 291]
+_FOLLOWED = np.array(
+    [70, 105, 107, 336, 334, 300, 33, 133, 362, 263, 168, 197, 4, 2, 129, 358, 50, 280, 61, 291]
+)
 _WINDOW_PX = 11, 11
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02
 _MOST_RESIDUAL_PX = 0.4
 _MOST_TURN_RAD, _RESTING_TURN_RAD = 0.06, 0.015
 _MOST_CHANGE_LEVELS = 12
 _LEAST_FACING = 0.77
+_UNCHANGED_LEVELS = 5
 
 
 class Flow:
@@ -38,6 +40,9 @@ class Flow:
 
     def __init__(self, picture: Picture, sighting: Sighting) -> None:
         self._sighting = sighting
+        self._followed_px = sighting.points_px[_FOLLOWED, :2]
+        self.step = math.inf
+        """How far the points moved in the latest `carry`, in crop sides."""
         to_crop = sighting.crop.to_output(_SIDE_PX)
         self._gray = picture.warp_gray(to_crop, (_SIDE_PX, _SIDE_PX))
         self._zoom = _SIDE_PX / sighting.crop.side_px
@@ -78,12 +83,21 @@ class Flow:
         placing = self._from_crop @ in_crop
         placing[:2, 3] += crop.x_px, crop.y_px
         points = (placing.astype(np.float32) @ self._columns).T
+        followed_px = points[_FOLLOWED, :2]
+        self.step = cv2.norm(followed_px, self._followed_px, cv2.NORM_INF) / crop.side_px
+        self._followed_px = followed_px
         # The crop follows as a rigid body too.
         x, y, _ = (self._from_crop @ (dx, dy, 0)).tolist()
         roll_deg = crop.roll_deg + math.degrees(turn_rad[2])
         found = Crop(crop.x_px + x, crop.y_px + y, zoom * crop.side_px, roll_deg)
+        self._place, self._glimpse = found, _glimpse(picture, found)
         hint = before.hint and self._moved(before.hint, turn, zoom, points[-1])
         return Sighting(points[:-1], before.presence_logit, found, before.drift, True, hint)
+
+    def is_unchanged(self, picture: Picture) -> bool:
+        """Whether a picture is much the same where the latest `carry` left the face."""
+        now = _glimpse(picture, self._place)
+        return cv2.norm(now, self._glimpse, cv2.NORM_L1) < _UNCHANGED_LEVELS * now.size
 
     def _moved(self, hint: HeadHint, turn: Floats, zoom: float, origin_px: Floats) -> HeadHint:
         x, y, _ = origin_px.tolist()
@@ -103,3 +117,13 @@ class Flow:
             return None
         moves: Floats = (ends - self._starts).ravel()
         return moves
+
+
+def _glimpse(picture: Picture, crop: Crop) -> Pixels:
+    """A few hundred of the face's pixels."""
+    reach_px = crop.side_px / 3
+    rows, columns = (
+        slice(min(max(int(at_px - reach_px), 0), side - 1), max(int(at_px + reach_px), 0) + 1)
+        for at_px, side in ((crop.y_px, picture.height), (crop.x_px, picture.width))
+    )
+    return cv2.resize(picture.y[rows, columns], (16, 16), interpolation=cv2.INTER_NEAREST)

@@ -13,6 +13,9 @@ from streamrect.face.detection import Tile, narrowed
 _CHANGE_LEVELS = 12
 _CHANGED_PX = 4
 """The smallest face covers about fourteen pixels of a thumbnail."""
+_NEWCOMER_PX = 24
+"""So much change where all was quiet may be someone new, and does not wait for the slow cadence."""
+_AROUND = np.ones((9, 9), np.uint8)
 _WHOLE_INTERVAL_S = 10.0
 """Even a still tile is scanned now and then, in case its face was missed."""
 
@@ -24,6 +27,8 @@ class _Post:
     scanned_s: float = -math.inf
     whole_s: float = -math.inf
     seen: Pixels | None = None
+    restless: Pixels | None = None
+    """1 near what had changed by the latest scan."""
 
 
 class Patrol:
@@ -31,6 +36,7 @@ class Patrol:
         self, tiles: list[Tile], size: Size, interval_s: float, small_interval_s: float
     ) -> None:
         self.size = size
+        self._interval_s = interval_s
         self._posts = [
             _Post(tile, interval_s if math.isinf(tile.largest_face_px) else small_interval_s)
             for tile in tiles
@@ -43,34 +49,47 @@ class Patrol:
         if cut or math.isinf(step_s):
             chosen = [(post, post.tile) for post in self._posts]
         else:
-            # No more than keeps the cadence, so that the work is spread evenly over frames.
+            # Little more than keeps the cadence, so that the work is spread evenly over frames.
             budget = sum(min(step_s / max(post.interval_s, 1e-6), 1) for post in self._posts)
             posts = sorted(self._posts, key=lambda post: (post.interval_s, post.scanned_s))
             wanted = ((post, tile) for post in posts if (tile := self._wanted(post, small, time_s)))
-            chosen = list(islice(wanted, math.ceil(budget)))
+            chosen = list(islice(wanted, math.ceil(budget) + 1))
         for post, tile in chosen:
+            if post.seen is not None:
+                post.restless = cv2.dilate(self._changed(post, small)[0], _AROUND)
             post.scanned_s, post.seen = time_s, small
             post.whole_s = time_s if tile == post.tile else post.whole_s
         return [tile for _, tile in chosen]
 
     def _wanted(self, post: _Post, small: Pixels, time_s: float) -> Tile | None:
-        if time_s - post.scanned_s + 1e-3 < post.interval_s:  # Timestamps are rounded.
+        waited_s = time_s - post.scanned_s + 1e-3  # Timestamps are rounded.
+        if waited_s < min(post.interval_s, self._interval_s):
             return None
-        if post.seen is None or post.interval_s == 0 or time_s >= post.whole_s + _WHOLE_INTERVAL_S:
+        early = waited_s < post.interval_s
+        if post.interval_s == 0 or (time_s >= post.whole_s + _WHOLE_INTERVAL_S and not early):
             return post.tile
-        zoom = self.size[0] / small.shape[1]
-        left, top, width, height = (value / zoom for value in post.tile.box_xywh)
-        row, column = min(max(int(top), 0), len(small) - 1), max(int(left), 0)
-        part = np.s_[row : math.ceil(top + height), column : math.ceil(left + width)]
-        # In the dark, a face is only a few grey levels deep.
-        levels = min(_CHANGE_LEVELS, 2 + cv2.mean(post.seen[part])[0] / 8)
-        difference = cv2.absdiff(post.seen[part], small[part])
-        changed = cv2.threshold(difference, levels, 1, cv2.THRESH_BINARY)[1]
-        if cv2.countNonZero(changed) < _CHANGED_PX:
+        changed, (column, row) = self._changed(post, small)
+        news = (
+            cv2.subtract(changed, post.restless) if early and post.restless is not None else changed
+        )
+        if cv2.countNonZero(news) < (_NEWCOMER_PX if early else _CHANGED_PX):
             return None
         if math.isinf(post.tile.largest_face_px):
             return post.tile
+        zoom = self.size[0] / small.shape[1]
         x, y, wide, high = cv2.boundingRect(changed)
         return narrowed(
             post.tile, ((column + x) * zoom, (row + y) * zoom, wide * zoom, high * zoom)
         )
+
+    def _changed(self, post: _Post, small: Pixels) -> tuple[Pixels, tuple[int, int]]:
+        """1 where the tile differs from its latest scan, and the tile's corner in the thumbnail."""
+        assert post.seen is not None
+        left, top, width, height = (v * small.shape[1] / self.size[0] for v in post.tile.box_xywh)
+        row, column = min(max(int(top), 0), len(small) - 1), max(int(left), 0)
+        column = min(column, small.shape[1] - 1)
+        part = np.s_[row : math.ceil(top + height), column : math.ceil(left + width)]
+        # In the dark, a face is only a few grey levels deep.
+        levels = min(_CHANGE_LEVELS, 2 + cv2.mean(post.seen[part])[0] / 8)
+        difference = cv2.absdiff(post.seen[part], small[part])
+        return cv2.threshold(difference, levels, 1, cv2.THRESH_BINARY)[1], (column, row)

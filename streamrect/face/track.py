@@ -59,6 +59,9 @@ class Track:
     speed_px_s: tuple[float, float] = (0.0, 0.0)
     flow: Flow | None = None
     flow_until_s: float = -math.inf
+    measured_s: float = -math.inf
+    rests_until_s: float = -math.inf
+    """Until then it is taken to be where it was, unless its pixels change."""
 
     @classmethod
     def start(cls, number: int, seen: Seen, index: int, time_s: float) -> Self:

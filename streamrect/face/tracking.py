@@ -20,6 +20,8 @@ _KEEP_LOGIT = -2.0
 _SURE_LOGIT = 6.0
 """Below this the network may be on half a face, so a detection gets to try too."""
 _CLEARLY_SURER_LOGIT = 4.0
+_REST_DRIFT, _LONGEST_REST_S = 0.01, 0.07
+"""A slow face is left in place while it would drift no more than this share of its crop."""
 _RETRY_SHARE = 0.1
 """A hidden face is looked for less and less often: after this share of its time away."""
 
@@ -79,7 +81,8 @@ class Tracker:
             if not seen.sighting.carried:
                 worth_it = time_s - self._before_s < self._interval_s and _sure(seen.sighting)
                 track.flow = self._model.flow(picture, seen.sighting) if worth_it else None
-                track.flow_until_s = time_s + self._interval_s
+                track.flow_until_s, track.measured_s = time_s + self._interval_s, time_s
+                track.rests_until_s = time_s
         self._before_s = time_s
         return [track for track in self._tracks if track in found]
 
@@ -133,12 +136,18 @@ class Tracker:
 
     def _look_for(self, track: Track, picture: Picture, time_s: float) -> Seen:
         track.tried_s = time_s
+        if time_s < track.rests_until_s and track.flow and track.flow.is_unchanged(picture):
+            return Seen(track.sighting, picture)
         expected = track.expected(time_s)
+        step_s, track.measured_s = time_s - track.measured_s, time_s
         carried = None
         if track.flow and time_s < track.flow_until_s:
             # Flow errs as a head turns, so only one at rest gets the whole interval.
             late = time_s > track.flow_until_s - 0.6 * self._interval_s
             carried = track.flow.carry(picture, expected, resting_only=late)
+            if carried:
+                rest_s = _REST_DRIFT * step_s / (track.flow.step + 1e-9)
+                track.rests_until_s = time_s + min(rest_s, _LONGEST_REST_S)
         return Seen(carried or self._model.follow(picture, expected), picture)
 
     def _likeliest(self, seen: Seen, found: dict[Track, Seen], time_s: float) -> Track | None:

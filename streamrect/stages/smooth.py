@@ -40,10 +40,10 @@ class Smooth(Stage[SmoothOptions]):
             yield frame
             return
         for face in frame.faces:
+            carried = bool(face.landmarks and face.landmarks.carried)
             if face.pose:
-                self._poses[face.track].push(frame.time_s, face.pose)
+                self._poses[face.track].push(frame.time_s, face.pose, may_be_held=carried)
             if face.light:
-                carried = bool(face.landmarks and face.landmarks.carried)
                 self._lights[face.track].push(frame.time_s, face.light, may_be_held=carried)
         self._held.append(frame)
         yield from self._release(keep=0 if frame.last else self._lag)
