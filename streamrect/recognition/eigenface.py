@@ -1,5 +1,6 @@
 """Eigenfaces (Turk and Pentland 1991): a baseline that shows what frontalization is worth."""
 
+import math
 from collections.abc import Callable
 
 import cv2
@@ -11,6 +12,8 @@ from streamrect.embedder import Embedder
 _INNER_FACE = np.s_[25:130, 30:120]
 _SIZE = 40, 46
 _MOST_COMPONENTS = 200
+_MOST_PICTURES = 600
+"""To find them from. More would take many seconds, and change little."""
 
 
 class Eigenface(Embedder):
@@ -27,7 +30,8 @@ class Eigenface(Embedder):
 
     def projection(self, enrolled: Floats) -> Callable[[Floats], Floats]:
         mean = enrolled.mean(axis=0)
-        eigenfaces = np.linalg.svd(enrolled - mean, full_matrices=False)[2][:_MOST_COMPONENTS]
+        sample = enrolled[:: math.ceil(len(enrolled) / _MOST_PICTURES)]
+        eigenfaces = np.linalg.svd(sample - mean, full_matrices=False)[2][:_MOST_COMPONENTS]
 
         def project(vectors: Floats) -> Floats:
             # By the whole length, so that a picture far from face space matches nobody.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from streamrect.face.head import load_head
 from streamrect.face.light import estimate_light, load_light
@@ -60,16 +61,25 @@ class EstimateStage(Stage[EstimateOptionsT]):
 
     def start(self) -> None:
         self.head_model = load_head(self.options.head_model)
+        self._latest: dict[int, Face] = {}
         self._shapes: dict[int, ShapeMemory] = {}
         self._fits: dict[int, tuple[HeadFit, HeadFit] | None] = {}
         """The latest fit, and the landmark model's own view of the head at the time."""
 
     def process(self, frame: Frame) -> Iterator[Frame]:
         for face in frame.faces:
-            if face.landmarks is not None:
+            if face.landmarks is None:
+                continue
+            last = self._latest.get(face.track)
+            if last and face.landmarks.carried and face.box_xywh == last.box_xywh:  # it is at rest
+                face.head, face.pose, face.light = last.head, last.pose, last.light
+                face.camera_pose = last.camera_pose
+            else:
                 self._describe(face, face.landmarks, frame)
+                self._latest[face.track] = replace(face)
         for ended in frame.tracks_ended:
             self._shapes.pop(ended.track, None)
+            self._latest.pop(ended.track, None)
             self._fits.pop(ended.track, None)
             self.forget(ended.track)
         yield frame
