@@ -24,6 +24,8 @@ from streamrect.picture import Picture
 # A receipt costs as much as a frame to send, so they go in batches, except on a live run.
 RECEIPT_BATCH = 4
 _RECEIPT_DELAY_S = 0.02
+_PARCEL_BATCH = 8
+"""Without pixels, waking the other worker is most of what a frame costs to send."""
 
 
 class Ticket:
@@ -50,6 +52,12 @@ class _Peer:
         # Deques, because a stage may let go of pixels on any thread.
         self.done: deque[int] = deque()
         self.released: deque[int] = deque()
+        self.unsent: list[bytes] = []
+
+    def flush(self) -> None:
+        if self.unsent:
+            self.socket.send_multipart(self.unsent)
+            self.unsent = []
 
 
 class Links:
@@ -61,6 +69,8 @@ class Links:
         self._own = own
         self._inbox = inbox
         self._batch = 1 if live else RECEIPT_BATCH
+        self._parcel_batch = 1 if live else _PARCEL_BATCH
+        self._unread: deque[bytes] = deque()
         self._bell, self._bell_push = os.pipe()
         os.set_blocking(self._bell_push, False)
         self._poller = zmq.Poller()
@@ -89,10 +99,14 @@ class Links:
         self._awaited[self._serial] = ticket
         size = frame.picture.width, frame.picture.height
         parcel = Parcel(self._own, self._serial, stage, Findings.of(frame, unread), pixels, size)
-        self._peers[worker].socket.send(messages.encode(parcel))
+        peer = self._peers[worker]
+        peer.unsent.append(messages.encode(parcel))
+        if pixels or len(peer.unsent) >= self._parcel_batch:
+            peer.flush()
 
     def send_end(self, worker: int, end: End) -> None:
-        self._peers[worker].socket.send(messages.encode(end))
+        self._peers[worker].unsent.append(messages.encode(end))
+        self._peers[worker].flush()
 
     def wake(self) -> None:
         """Cut short the wait in `receive`. Any thread may call this."""
@@ -100,17 +114,13 @@ class Links:
             os.write(self._bell_push, b".")
 
     def has_mail(self) -> bool:
-        return self._inbox.get(zmq.EVENTS) != 0
+        return bool(self._unread) or self._inbox.get(zmq.EVENTS) != 0
 
     def receive(self) -> Parcel | End | None:
         """Wait a moment for one message. Receipts are dealt with here, and give None."""
-        self._send_receipts()
-        ready = dict(self._poller.poll(round(_RECEIPT_DELAY_S * 1000)))
-        if self._bell in ready:
-            os.read(self._bell, 4096)
-        if self._inbox not in ready:
+        if not (self._unread or self._await_mail()):
             return None
-        data = self._inbox.recv()
+        data = self._unread.popleft()
         message, self.received_bytes = messages.decode(data), len(data)
         if isinstance(message, Parcel | End):
             return message
@@ -129,6 +139,17 @@ class Links:
             picture = self._pools.view(picture, partial(sender.released.append, parcel.serial))
         ticket = Ticket(partial(sender.done.append, parcel.serial))
         return parcel.findings.with_picture(picture), ticket
+
+    def _await_mail(self) -> bool:
+        self._send_receipts()
+        if not self.has_mail():
+            for peer in self._peers.values():
+                peer.flush()
+            if self._bell in dict(self._poller.poll(round(_RECEIPT_DELAY_S * 1000))):
+                os.read(self._bell, 4096)
+        if self.has_mail():
+            self._unread += self._inbox.recv_multipart()
+        return bool(self._unread)
 
     def _send_receipts(self) -> None:
         now_s = time.monotonic()

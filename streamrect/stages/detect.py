@@ -70,7 +70,10 @@ class DetectStage(Stage[DetectOptions]):
         frame.cut = self._cuts.is_cut(small)
         due = self._patrol.due(small, frame.time_s, frame.cut)
         found = [detection for tile in due for detection in self.scan(picture, tile)]
-        frame.detections = [each for each in suppress(found) if self._wanted(each, size)]
+        found = suppress(found)
+        if found:
+            self._patrol.note([each.box_xywh for each in found])
+        frame.detections = [each for each in found if self._wanted(each, size)]
         yield frame
 
     def _tiles(self, size: Size) -> list[Tile]:
