@@ -16,8 +16,8 @@ import numpy as np
 from harness import print_table, run_records
 
 from streamrect.labels import read_labels
+from streamrect.outputs.reading import read_records, read_shot
 from streamrect.recognition.embedders import load_embedder
-from streamrect.recognition.runs import read_records, read_shot
 from streamrect.training.clip import write_clip
 from streamrect.training.scene import with_noise
 

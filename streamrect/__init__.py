@@ -10,8 +10,25 @@ if TYPE_CHECKING:
     from streamrect.face.detection import Tile
     from streamrect.face.landmarks import Sighting
     from streamrect.face.tracking import Landmarker
-    from streamrect.frame import Detection, Face, Frame, Landmarks, Light, Pose, Shot, TrackEnd
+    from streamrect.fields import Field
+    from streamrect.frame import (
+        Detection,
+        Face,
+        Frame,
+        HeadFit,
+        HeadHint,
+        Landmarks,
+        Light,
+        Pose,
+        Shot,
+        TrackEnd,
+    )
+    from streamrect.outputs.images import encode_image
+    from streamrect.outputs.names import file_stems
+    from streamrect.outputs.record import face_fields, frame_fields, track_end_fields
+    from streamrect.outputs.rows import face_rows
     from streamrect.picture import Picture
+    from streamrect.pipeline import Pipeline, Session, Summary, analyze, frontalize
     from streamrect.publishing.events import (
         Event,
         GapEvent,
@@ -37,8 +54,11 @@ __all__ = [
     "Embedder",
     "Event",
     "Face",
+    "Field",
     "Frame",
     "GapEvent",
+    "HeadFit",
+    "HeadHint",
     "Impostors",
     "LandmarkOptions",
     "LandmarkStage",
@@ -47,10 +67,12 @@ __all__ = [
     "Light",
     "Options",
     "Picture",
+    "Pipeline",
     "Pose",
     "PoseEvent",
     "RestartEvent",
     "RunEndEvent",
+    "Session",
     "Shot",
     "ShotEvent",
     "Sighting",
@@ -59,17 +81,28 @@ __all__ = [
     "Stage",
     "StreamrectError",
     "Subscriber",
+    "Summary",
     "Tile",
     "TrackEnd",
     "TrackEndEvent",
     "TrackStartEvent",
     "UsageError",
     "Weights",
+    "analyze",
+    "encode_image",
+    "face_fields",
+    "face_rows",
+    "file_stems",
+    "frame_fields",
+    "frontalize",
+    "track_end_fields",
 ]
 # Searched in this order, so the lighter come first.
 _PARTS = (
-    *("errors", "picture", "frame", "stage", "embedder"),
+    *("errors", "picture", "frame", "stage", "embedder", "fields"),
+    *("outputs.images", "outputs.names", "outputs.record", "outputs.rows"),
     *("publishing.events", "publishing.subscriber", "stages.detect", "stages.landmark"),
+    "pipeline",
 )
 
 

@@ -1,7 +1,10 @@
-"""Writing a file that others may be reading."""
+"""Writing files that others may be reading, on a disk that may fill up."""
 
+import mmap
 import os
 import secrets
+from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 
 
@@ -18,5 +21,40 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
             file.flush()
             os.fsync(file.fileno())  # or a power cut could keep the new name and lose its content
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_whole(path: Path, content: bytes) -> int:
+    """Leave no part of the file if there is no room for all of it."""
+    try:
+        return path.write_bytes(content)
+    except OSError as error:
+        with suppress(OSError):
+            path.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def append_whole(file: FileIO, content: bytes) -> int:
+    """In one write if at all possible, and leaving no part of it if there is no room."""
+    written = 0
+    try:
+        while written < len(content):
+            written += file.write(content[written:])
+    except OSError as error:
+        file.truncate(file.seek(-written, os.SEEK_CUR))
+        raise OSError(error.errno, error.strerror, file.name) from None
+    return written
+
+
+def cut_to_whole_lines(path: Path) -> int:
+    """Give the size that is left."""
+    with path.open("r+b") as file:
+        if not path.stat().st_size:
+            return 0
+        with mmap.mmap(file.fileno(), 0) as content:
+            size = content.rfind(b"\n") + 1
+        return file.truncate(size)

@@ -3,6 +3,8 @@
 Axes: x to the picture's right, y up, z toward the camera. Positions in pixels have y down.
 """
 
+from typing import Any
+
 from msgspec import Struct
 
 from streamrect.arrays import Box, Floats, Pixels
@@ -118,6 +120,8 @@ class Face(Struct, kw_only=True):
     reasons: tuple[str, ...] = ()
     """What lowers the quality, worst first."""
     shot: Shot | None = None
+    extras: dict[str, Any] = {}
+    """Plugins' own values. A `Field` reads and writes them."""
 
 
 class TrackEnd(Struct, kw_only=True):
@@ -126,6 +130,7 @@ class TrackEnd(Struct, kw_only=True):
     last_frame: int
     shot: Shot | None = None
     """Fused over the whole track."""
+    extras: dict[str, Any] = {}
 
 
 class Frame(Struct, kw_only=True):
@@ -152,6 +157,8 @@ class Frame(Struct, kw_only=True):
     """
     last: bool = False
     """Every source ends with exactly one such frame, and open tracks end on it."""
+    stopped: bool = False
+    """It is `last` only because the run was stopped."""
     cut: bool | None = None
     """Whether a new scene begins here; None until a stage has looked."""
     part: int = 0
@@ -159,3 +166,4 @@ class Frame(Struct, kw_only=True):
     detections: list[Detection] = []
     faces: list[Face] = []
     tracks_ended: list[TrackEnd] = []
+    extras: dict[str, Any] = {}

@@ -13,8 +13,12 @@ import cv2
 import numpy as np
 
 from streamrect.arrays import Floats, Pixels, Size, shape_of
+from streamrect.errors import StreamrectError
 
 ColorMatrix = Literal["bt601", "bt709", "bt2020"]
+MOST_SIDE_PX, MOST_PIXELS = 32_768, 250_000_000
+"""Above the largest photographs that phones take."""
+PAST_THE_LIMIT = f"past the limit of {MOST_PIXELS // 10**6} megapixels and {MOST_SIDE_PX:,} a side"
 
 _RED_AND_BLUE_IN_LUMA = {
     "bt601": (0.299, 0.114),
@@ -43,13 +47,23 @@ class Picture:
                 "a picture takes three 2D uint8 planes, with u and v of one size; "
                 f"got {', '.join(map(shape_of, planes))}"
             )
+        if max(self.y.shape) > MOST_SIDE_PX or self.y.size > MOST_PIXELS:
+            raise StreamrectError(too_large(self.width, self.height))
 
     def __repr__(self) -> str:
         return f"Picture({self.width}x{self.height}, {self.matrix})"
 
     @classmethod
-    def from_rgb(cls, rgb: Pixels) -> Self:
-        y, v, u = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb))
+    def from_rgb(cls, rgb: Pixels, *, bgr: bool = False) -> Self:
+        """From 8-bit rows of RGB, RGBA or grey. `bgr` is for OpenCV's order."""
+        if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.size) or (
+            rgb.ndim != 2 and rgb.shape[2:] not in ((1,), (3,), (4,))
+        ):
+            got = shape_of(rgb) if isinstance(rgb, np.ndarray) else type(rgb).__name__
+            raise ValueError(f"a picture is uint8[height, width, 3], or grey; got {got}")
+        if rgb.size == rgb.shape[0] * rgb.shape[1]:
+            rgb = cv2.cvtColor(rgb, cv2.COLOR_GRAY2RGB)
+        y, v, u = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_BGR2YCrCb if bgr else cv2.COLOR_RGB2YCrCb))
         return cls(y, u, v, full_range=True)
 
     @staticmethod
@@ -58,6 +72,10 @@ class Picture:
         """Mid-grey, and taking no memory."""
         plane = np.broadcast_to(np.uint8(128), size[::-1])
         return Picture(plane, plane, plane)
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(self.y.strides)
 
     @property
     def width(self) -> int:
@@ -85,6 +103,10 @@ class Picture:
 
     def _rgb(self, y: Pixels, u: Pixels, v: Pixels) -> Pixels:
         return cv2.transform(cv2.merge((y, u, v)), yuv_to_rgb(self.matrix, self.full_range))
+
+
+def too_large(width: int, height: int) -> str:
+    return f"a picture of {width}x{height} is {PAST_THE_LIMIT}"
 
 
 _TO_FULL_RANGE = np.clip((np.arange(256) - 16) * 255 / 219, 0, 255).round().astype(np.uint8)

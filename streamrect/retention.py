@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 
 LINES, EARLIER_LINES, SHOTS, VIDEOS = "faces.jsonl", "records", "faces", "annotated"
+TABLE, TABLES = "faces.csv", "tables"
 OPEN_VIDEO_SUFFIX = ".open.mp4"
 
 _HOUR_S, _DAY_S = 3600, 86_400
@@ -74,7 +75,7 @@ class Pruner:
                     path.stat().st_mtime, _size_bytes([path, *_pictures(shots)]), shots
                 )
         total_bytes = sum(piece.size_bytes for piece in self._pieces.values())
-        total_bytes += _size_bytes([self._out_dir / LINES])
+        total_bytes += _size_bytes([self._out_dir / LINES, self._out_dir / TABLE])
         total_bytes += _size_bytes(self._out_dir.glob(f"{VIDEOS}/*/*{OPEN_VIDEO_SUFFIX}"))
         named = {piece.shots for piece in self._pieces.values()}
         for shots in set(_stamped(self._out_dir / SHOTS, "")) - named:
@@ -105,6 +106,7 @@ class Pruner:
         """Each piece's file, and the folder of the shots that it names."""
         lines = _stamped(self._out_dir / EARLIER_LINES, ".jsonl")
         yield from ((path, self._out_dir / SHOTS / path.stem) for path in lines)
+        yield from ((path, None) for path in _stamped(self._out_dir / TABLES, ".csv"))
         for camera in self._out_dir.glob(f"{VIDEOS}/*/"):
             if not camera.is_symlink():
                 yield from ((path, None) for path in _stamped(camera, ".mp4"))

@@ -1,5 +1,7 @@
 """A run's output folder. A marker in it lists what the run wrote, and only that is replaced."""
 
+import fcntl
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -19,6 +21,8 @@ class _Marker(msgspec.Struct):
     version: Literal[1]
     paths: list[str]
     """Every file that the run wrote. Until it ends, the files and folders that it may write."""
+    job: str = ""
+    """A hash of the graph and the inputs, by which `--resume` knows its own run."""
 
 
 def new_run_folder(parent: Path) -> Path:
@@ -40,7 +44,9 @@ def check_run_folder(
         raise UsageError(f"--out: {folder} is not a folder")
     earlier = files_of_run(folder)
     if earlier and not overwrite:
-        raise UsageError(f"{folder} holds an earlier run; add --overwrite, or name another folder")
+        raise UsageError(
+            f"{folder} holds an earlier run; add --overwrite or --resume, or name another folder"
+        )
     if foreign := _files(folder, outputs) - earlier:
         raise UsageError(f"{min(foreign)} is in the way, and no run wrote it; name another folder")
     doomed = {path.resolve() for path in earlier}
@@ -52,34 +58,74 @@ def check_run_folder(
 
 @contextmanager
 def claim_run_folder(
-    folder: Path, outputs: Sequence[str], inputs: Iterable[str], *, overwrite: bool
+    folder: Path,
+    outputs: Sequence[str],
+    inputs: Iterable[str],
+    *,
+    overwrite: bool,
+    resume: bool = False,
+    job: str = "",
 ) -> Iterator[None]:
     """Hold the folder while `outputs` are written. Other files in it are left alone."""
-    earlier = check_run_folder(folder, outputs, inputs, overwrite=overwrite)
-    for path in earlier:
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"--out: {folder} is not a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    with _locked(folder):
+        if not (resume and files_of_run(folder)):
+            _remove(folder, check_run_folder(folder, outputs, inputs, overwrite=overwrite))
+        elif _read_marker(folder).job != job:
+            raise UsageError(f"--resume: the run in {folder} had other inputs or settings")
+        _mark(folder, outputs, job)
+        try:
+            yield
+        except BaseException:
+            # A run that got nowhere must not stand in the way of the next try.
+            _remove(folder, {path for path in _files(folder, outputs) if not path.stat().st_size})
+            raise
+        finally:
+            with suppress(OSError):  # such as a full disk, which the run has reported
+                written = (path.relative_to(folder).as_posix() for path in _files(folder, outputs))
+                _mark(folder, written, job)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The lock goes with the process, however that ends."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another run is writing to {folder}; name another folder") from None
+        except OSError:  # Some network file systems have no locks.
+            pass
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _remove(folder: Path, files: set[Path]) -> None:
+    for path in files:
         path.unlink()
-    emptied = {folder / parent for path in earlier for parent in path.relative_to(folder).parents}
+    emptied = {folder / parent for path in files for parent in path.relative_to(folder).parents}
     for path in sorted(emptied - {folder}, reverse=True):
         with suppress(OSError):  # it holds someone else's file
             path.rmdir()
-    folder.mkdir(parents=True, exist_ok=True)
-    _mark(folder, outputs)
+
+
+def _read_marker(folder: Path) -> _Marker:
+    marker = folder / MARKER
     try:
-        yield
-    finally:
-        with suppress(OSError):  # such as a full disk, which the run has reported
-            _mark(folder, (path.relative_to(folder).as_posix() for path in _files(folder, outputs)))
+        return msgspec.json.decode(marker.read_bytes(), type=_Marker)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"{marker} is damaged, or from a later streamrect: {error}") from error
 
 
 def files_of_run(folder: Path) -> set[Path]:
     """What a run left in this folder, if there was one."""
-    marker = folder / MARKER
-    if not marker.exists():
+    if not (folder / MARKER).exists():
         return set()
-    try:
-        listed = msgspec.json.decode(marker.read_bytes(), type=_Marker).paths
-    except msgspec.DecodeError as error:
-        raise UsageError(f"{marker} is damaged, or from a later streamrect: {error}") from error
+    listed = _read_marker(folder).paths
     # A folder may have come from anywhere, and its marker must not reach out of it.
     top = folder.resolve()
     inside = [name for name in listed if top in (folder / name).resolve().parents]
@@ -91,5 +137,5 @@ def _files(folder: Path, names: Iterable[str]) -> set[Path]:
     return {path for path in paths if path.is_file()}
 
 
-def _mark(folder: Path, paths: Iterable[str]) -> None:
-    write_atomically(folder / MARKER, msgspec.json.encode(_Marker(1, sorted(paths))))
+def _mark(folder: Path, paths: Iterable[str], job: str) -> None:
+    write_atomically(folder / MARKER, msgspec.json.encode(_Marker(1, sorted(paths), job)))

@@ -8,13 +8,38 @@ from typing import ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from streamrect.frame import Frame
+from streamrect.arrays import Box
+from streamrect.frame import Frame, Shot
 from streamrect.retention import Retention
 from streamrect.weights import Weights
 
 
 class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A stage's settings. Subclass it; the config is checked against the annotations."""
+
+
+class OpenTrack(Struct, frozen=True):
+    track: int
+    first_frame: int
+    last_frame: int
+    box_xywh: Box
+    shot_quality: float
+    best_shot: Shot | None = None
+    goes_on: bool = False
+    """The records have it at the place where the run resumes."""
+
+
+class Earlier(Struct, frozen=True):
+    """How far a source had come, before its workers were restarted or its run was resumed."""
+
+    frames: int
+    time_s: float
+    """Where to go on. It is infinite for a file that was finished."""
+    tracks: int
+    """The highest number given."""
+    open_tracks: tuple[OpenTrack, ...] = ()
+    first_s: float = 0.0
+    """The time of a file's first frame in this run."""
 
 
 class SourceInfo(Struct, frozen=True, kw_only=True):
@@ -30,6 +55,7 @@ class SourceInfo(Struct, frozen=True, kw_only=True):
     """The times of frames at which a long video may be cut. They must depend on the file alone."""
     span_s: tuple[float, float] = (0.0, math.inf)
     """The part to read: from one cut to the next, with the frames at both."""
+    earlier: Earlier | None = None
 
     @property
     def length_s(self) -> float:
@@ -37,6 +63,13 @@ class SourceInfo(Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"SourceInfo({self.name!r}, {self.kind})"
+
+
+class Window(Struct, frozen=True):
+    """The dashboard's way from a worker to the process that serves the page."""
+
+    is_watched: Callable[[], bool] = lambda: False
+    show: Callable[[bytes], None] = lambda data: None
 
 
 class Context(Struct, frozen=True, kw_only=True):
@@ -47,12 +80,19 @@ class Context(Struct, frozen=True, kw_only=True):
     """Every source whose frames can reach this stage. One that cannot be read sends none."""
     source: SourceInfo | None = None
     """The one source that this instance sees; None unless the stage is `per_source`."""
+    fields: frozenset[str] = frozenset()
+    """All that the stages before it provide."""
+    resumed: bool = False
+    """The folder holds this run's earlier output, up to each source's `earlier`."""
     retention: Retention = Retention()
     """How much a live run keeps."""
     cores: int = 1
     """How many this worker may fill with threads of its own."""
     stopping: Callable[[], bool] = lambda: False
     """Whether the run has been asked to stop. A stage that waits for something must ask."""
+    stop: Callable[[], None] = lambda: None
+    """Asks the run to stop, as Ctrl-C does."""
+    window: Window = Window()
 
     @property
     def live(self) -> bool:
@@ -78,6 +118,11 @@ class Stage(ABC, Generic[OptionsT]):
     Each part then gets a new instance, and numbers its own frames and tracks. This holds for the
     unbroken chain of such stages from the source on. Later stages get every video whole.
     """
+    before: ClassVar[tuple[str, ...] | None] = None
+    """Where it goes if a config does not say: before these stages, or before all the sinks.
+
+    An empty tuple makes it a sink itself, beside `records`.
+    """
     outputs: ClassVar[tuple[str, ...]] = ()
     """The files and folders that the stage may write, as names under `context.out_dir`."""
 
@@ -98,6 +143,23 @@ class Stage(ABC, Generic[OptionsT]):
         """
         return frozenset()
 
+    @classmethod
+    def check(cls, options: OptionsT, sources: Sequence[SourceInfo]) -> None:
+        """Called before the run makes any output: raise `UsageError` if it cannot work."""
+
+    @classmethod
+    def frames_kept(cls, options: OptionsT, context: Context) -> float | None:
+        """For `--resume`: how many frames of `context.source` its outputs hold already.
+
+        It is infinite if the stage needs none again, and None if it cannot be resumed.
+        """
+        return None if cls.outputs else math.inf
+
+    @classmethod
+    def greeting(cls, options: OptionsT) -> str:
+        """A line for the start of a run, such as where the stage sends faces."""
+        return ""
+
     def start(self) -> None:
         """Called in the worker, before the first frame."""
 
@@ -116,6 +178,9 @@ class Stage(ABC, Generic[OptionsT]):
     def flush(self) -> Iterable[Frame]:
         """Called after the last frame: yield what was held back, and finish any output."""
         return ()
+
+    def abandon(self) -> None:
+        """Called in place of `flush` when the run has broken: save what can be saved, at once."""
 
     def summary(self) -> Mapping[str, int]:
         """Counts for the run's summary, read after `flush` and summed over instances."""

@@ -1,8 +1,6 @@
 """Models on disk: named arrays with a kind and a version. Loading one never runs code."""
 
 import io
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from streamrect.errors import UsageError
 from streamrect.files import write_atomically
 
 SHIPPED = Path(__file__).parent / "data"
+_MOST_BYTES = 4 << 30
 
 
 def save_arrays(
@@ -27,12 +26,17 @@ def save_arrays(
 def load_arrays(path: Path, kind: str, version: int) -> dict[str, Floats]:
     """Half-precision arrays come back as single precision, which NumPy computes with."""
     try:
-        with np.load(path, allow_pickle=False) as stored:
-            arrays = dict(stored)
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
+            assert stored.zip
+            if sum(member.file_size for member in stored.zip.infolist()) > _MOST_BYTES:
+                raise UsageError(f"{path}: it unpacks to more than the limit of 4 GB")
+            arrays = {name: stored[name].view() for name in stored}
         found_kind, found_version = str(arrays.pop("kind")), int(arrays.pop("version"))
-    except OSError as error:
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise UsageError(f"{path}: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except UsageError:
+        raise
+    except Exception as error:  # Between them, zipfile and NumPy raise a dozen kinds on damage.
         raise UsageError(f"{path}: not a streamrect {kind} file, or damaged") from error
     if (found_kind, found_version) != (kind, version):
         raise UsageError(

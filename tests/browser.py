@@ -1,32 +1,36 @@
-"""Asks headless Chromium what it makes of a page."""
+"""Headless Chromium."""
 
 import json
-import os
-import re
 import shutil
-import subprocess
-from html import unescape
+from contextlib import contextmanager
 
 import pytest
+from playwright.sync_api import sync_playwright
+
+DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 800}
+
+
+@contextmanager
+def chromium(size=DESKTOP, **options):
+    """A page, and a list of its errors and of its requests to other machines."""
+    program = shutil.which("chromium") or pytest.skip("needs Chromium on PATH")
+    flags = ["--allow-file-access-from-files", "--disable-gpu"]
+    with (
+        sync_playwright() as driver,
+        driver.chromium.launch(executable_path=program, args=flags) as browser,
+    ):
+        page, faults = browser.new_page(viewport=size, **options), []
+        own = ("http://127.0.0.1:", "blob:", "data:", "file:")
+        page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: said.type == "error" and faults.append(said.text))
+        yield page, faults
 
 
 def ask_chromium(folder, probe_html, *, dark=False):
     """Open a page in `folder` that, once loaded, replaces its body with JSON, and return that."""
-    if not shutil.which("chromium"):
-        pytest.skip("needs Chromium on PATH")
     (folder / "probe.html").write_text(probe_html)
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--allow-file-access-from-files",
-        f"--user-data-dir={folder / 'profile'}",
-        f"--blink-settings=preferredColorScheme={int(not dark)}",
-        *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-    ]
-    command = ["chromium", *flags, "--dump-dom", (folder / "probe.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    return json.loads(unescape(re.search(r"<body>(.*?)\s*</body>", dom, re.DOTALL)[1]))
+    with chromium(color_scheme="dark" if dark else "light") as (page, _):
+        page.goto((folder / "probe.html").as_uri())
+        page.wait_for_function("document.body.textContent && !document.body.children.length")
+        return json.loads(page.text_content("body"))

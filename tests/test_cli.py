@@ -95,7 +95,7 @@ def test_version_and_plugins(call):
     assert call("--version") == (0, f"streamrect {version('streamrect')}\n", "")
     status, out, _ = call("plugins")
     assert status == 0
-    assert re.search(r"source\.av +streamrect +Decodes videos", out)
+    assert re.search(r"source\.av +\(streamrect .*\n +Decodes videos", out)
 
 
 def test_a_run_makes_a_new_folder_and_says_what_it_did_and_where(call):

@@ -18,7 +18,7 @@ from staged import SAMPLE, sample_frames
 from streamrect.errors import UsageError
 from streamrect.evaluation.angles import score_light, score_pose
 from streamrect.evaluation.identity import split
-from streamrect.evaluation.pipeline import Pipeline, RecordedFace, Run, _choose, _Record
+from streamrect.evaluation.pipeline import Entry, Pipeline, Run, _choose, _Record
 from streamrect.evaluation.request import Request, answer
 from streamrect.evaluation.saving import Output
 from streamrect.evaluation.table import DEGREES, TEXT, Table
@@ -135,7 +135,7 @@ def rows_of(columns, *values):
 
 
 def run_of(rows, field, estimates):
-    faces = (each and RecordedFace(0, **{field: each}) for each in estimates)
+    faces = (each and Entry(0, **{field: each}) for each in estimates)
     return Run(Path(), {row.file: face for row, face in zip(rows, faces, strict=True)}, [], 0)
 
 
@@ -166,7 +166,7 @@ def test_the_default_gallery_is_each_persons_most_frontal_picture():
 
 
 def test_a_bystander_is_a_miss_only_among_portraits():
-    sitter, bystander = RecordedFace(0, (30, 30, 40, 40)), RecordedFace(1, (0, 0, 15, 15))
+    sitter, bystander = Entry(0, (30, 30, 40, 40)), Entry(1, (0, 0, 15, 15))
     portraits = [_Record(str(index), 100, 100, [bystander, sitter]) for index in range(9)]
     far = _Record("far", 100, 100, [bystander])
     assert list(_choose([*portraits, far], "auto").values()) == [sitter] * 9

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from streamrect import UsageError
-from streamrect.cli.run import DEFAULT_GRAPH
 from streamrect.engine.config import load_config
 from streamrect.engine.graph import build_graph, find_sources
+from streamrect.stages import DEFAULT_GRAPH
 
 CONFIGS = sorted((Path(__file__).parent.parent / "configs").glob("*.toml"))
 
@@ -105,7 +105,7 @@ def test_a_stage_that_is_taken_out_is_not_imported(graph):
         ("records.after=['detect', 'smooth']", "would get each frame of source twice"),
         ("records.use=source.av", "records is a source"),
         ("records.inputs=['a']", "records is not a source"),
-        ("extra.use=probes:Step", "extra needs `after`"),
+        ("extra={use='probes:Step', before='source'}", "cannot go before source"),
         ("extra={use='records.jsonl', after='detect'}", "two stages would write faces.jsonl"),
         ("without=['anotate']", "did you mean 'annotate'"),
         ("without=['source']", "no source stage"),

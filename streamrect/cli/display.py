@@ -1,19 +1,23 @@
 """What a run shows while it works, and when it has ended."""
 
+import logging
 import sys
 import time
 from collections import deque
-from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Self
 
+from streamrect.cli import log
 from streamrect.engine.status import Status
+from streamrect.engine.timing import Timing
 from streamrect.evaluation.table import COUNT, MILLISECONDS, TEXT, Cell, Table
 
+_log = logging.getLogger(__name__)
 _BAR_WIDTH = 24
 _LOG_EVERY_S, _LIVE_LOG_EVERY_S = 10.0, 60.0
 _LIVE_RATE_OVER_S = 5.0
-_CLEAR_LINE = "\r\x1b[K"
+_REDRAW_S = 0.1
 
 
 class Display:
@@ -24,25 +28,33 @@ class Display:
         self._live = live
         self._states: dict[str, str] = {}
         self._recent: deque[tuple[float, int, float]] = deque()
-        self._clear = _CLEAR_LINE if sys.stderr.isatty() else ""
-        self._logged_s = time.monotonic()
+        self._logged_s = self._shown_s = time.monotonic()
         self._problems_shown = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _say(self._clear, end="")
+        log.say("", end="")
 
     def show(self, status: Status) -> None:
         for problem in status.problems[self._problems_shown :] if self._with_problems else ():
-            _say(f"{self._clear}streamrect: {problem}")
+            _log.error("%s", problem)
         self._problems_shown = len(status.problems)
         for source, state in status.states.items() - self._states.items():
-            _say(f"{self._clear}{time.strftime('%F %T')} {source}: {state}")
+            when = "" if log.is_json() else time.strftime("%F %T ")
+            _log.info(
+                "%s%s: %s",
+                when,
+                source,
+                state,
+                extra={"fields": {"source": source, "state": state}},
+            )
         self._states = dict(status.states)
 
-        now_s = time.monotonic()
+        if (now_s := time.monotonic()) < self._shown_s + _REDRAW_S and self._recent:
+            return
+        self._shown_s = now_s
         # Rates count from the first report, since start-up says nothing about what is left.
         if self._live or not self._recent:
             self._recent.append((now_s, status.frames, status.share or 0.0))
@@ -58,24 +70,30 @@ class Display:
             left_s = (1 - status.share) * (now_s - first_s) / (status.share - first_share)
             bar = ("━" * round(status.share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "·")
             line = f"{bar} {status.share:4.0%}  {line}  {timedelta(seconds=round(left_s))} left"
-        if self._clear:
-            _say(self._clear + line, end="")
+        if log.can_redraw():
+            log.say(line, end="")
         elif now_s - self._logged_s >= (_LIVE_LOG_EVERY_S if self._live else _LOG_EVERY_S):
             self._logged_s = now_s
-            _say(line)
+            counts = {"frames": status.frames, "share": status.share, **status.losses}
+            _log.info("%s", line, extra={"fields": counts})
 
 
-def _say(text: str, end: str = "\n") -> None:
-    with suppress(OSError):  # the terminal has closed, and the run still has tracks to flush
-        print(text, end=end, file=sys.stderr, flush=True)
-
-
-def summary(status: Status, elapsed_s: float) -> str:
+def sum_up(status: Status, folder: Path, elapsed_s: float, *, profile: bool, piped: bool) -> None:
+    """On standard output, unless the records have that."""
     totals = {"frames": status.frames, **status.losses, **status.totals()}
     parts = (f"{n:,} {name.removesuffix('s') if n == 1 else name}" for name, n in totals.items())
     line = f"{', '.join(parts)} in {elapsed_s:.1f} s ({status.frames / elapsed_s:,.0f} frames/s)"
-    failed = len(status.problems)
-    return f"{line}; {failed} of the inputs could not be read in full" if failed else line
+    if failed := len(status.problems):
+        line += f"; {failed} of the inputs could not be read in full"
+    if log.is_json():
+        fields = {"counts": totals, "problems": failed, "elapsed_s": round(elapsed_s, 2)}
+        _log.info("%s", line, extra={"fields": fields | {"out": str(folder)}})
+    else:
+        paths = (path for name in status.graph.outputs() if (path := folder / name).exists())
+        listed = (f"  {path}{'/' * path.is_dir()}" for path in paths)
+        print(line, *listed, sep="\n", file=sys.stderr if piped else sys.stdout)
+    if profile:
+        print(f"\n{profile_table(status)}", file=sys.stderr if piped else sys.stdout)
 
 
 def profile_table(status: Status) -> Table:
@@ -84,7 +102,7 @@ def profile_table(status: Status) -> Table:
     rows: list[list[Cell]] = []
     totals = []
     for worker, stages in status.workers.items():
-        timings = [status.timings[worker, stage] for stage in stages]
+        timings = [status.timings.get((worker, stage), Timing()) for stage in stages]
         for stage, timing in zip(stages, timings, strict=True):
             each_ms = (1000 * s / max(timing.frames, 1) for s in (timing.busy_s, timing.queued_s))
             rows.append([stage, worker, timing.frames, *each_ms])

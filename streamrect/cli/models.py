@@ -15,12 +15,13 @@ def models(
     from rich.filesize import decimal
     from rich.table import Column, Table
 
-    from streamrect.engine.registry import installed, load_stage
+    from streamrect.catalog.stages import installed_stages
+    from streamrect.engine.registry import load_stage
     from streamrect.recognition import embedders
     from streamrect.storage import SHIPPED
     from streamrect.weights import fetch, weights_folder
 
-    stages = (load_stage(entry.value) for entry in installed().values())
+    stages = (load_stage(each.target) for each in installed_stages() if not each.error)
     lists = [stage.weights for stage in stages]
     lists += [embedders.embedder_class(name).weights for name in embedders.installed()]
     used = dict.fromkeys(weights for each in lists for weights in each)

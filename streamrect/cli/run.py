@@ -1,13 +1,13 @@
 """`streamrect run`: check everything, make the output folder, run the graph, and sum up."""
 
+import logging
 import math
 import os
 import re
 import signal
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 from typing import Annotated
@@ -15,10 +15,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from streamrect.cli import log
+from streamrect.cli.graphs import Added, Assignments, Without, graph_of
 from streamrect.engine.process import Crew
-from streamrect.errors import StreamrectError
-from streamrect.stages import DEFAULT_GRAPH, WARM_MODULES
+from streamrect.errors import StreamrectError, UsageError
+from streamrect.stages import WARM_MODULES
 
+_log = logging.getLogger(__name__)
 _ECHO_S = 0.5
 _NUMBER = r"\d+\.?\d*|\.\d+"
 _CLOCK = re.compile(rf"(?:(?:(\d+):)?(\d+):)?({_NUMBER})")
@@ -57,16 +60,19 @@ def run(
     config: Annotated[
         Path | None, Option(metavar="FILE", help="TOML that changes or replaces the graph.")
     ] = None,
-    assignments: Annotated[
-        list[str] | None,
-        Option("--set", metavar="STAGE.OPTION=VALUE", help="Set an option; may be repeated."),
-    ] = None,
-    without: Annotated[
-        list[str] | None, Option(metavar="STAGE", help="Take a stage out; may be repeated.")
-    ] = None,
+    assignments: Assignments = None,
+    added: Added = None,
+    without: Without = None,
     publish: Annotated[
         str | None, Option(metavar="ADDRESS", help="Send events there: tcp://127.0.0.1:5570.")
     ] = None,
+    web: Annotated[bool, Option("--web", help="Serve the dashboard, on 127.0.0.1:8570.")] = False,
+    push: Annotated[
+        str | None, Option(metavar="URL", help="Send the annotated stream to an RTSP server.")
+    ] = None,
+    stdout: Annotated[
+        bool, Option("--stdout", help="Write the records to standard output too.")
+    ] = False,
     start: Annotated[
         float | None,
         Option(metavar="TIME", parser=parse_time, help="Begin here: 90, 1:30 or 1m30s."),
@@ -77,6 +83,12 @@ def run(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace an earlier run's output in DIR.")
     ] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Finish the run in DIR, which was stopped or killed.")
+    ] = False,
+    log_json: Annotated[
+        bool, Option("--log-json", help="Write each message as a line of JSON.")
+    ] = False,
     profile: Annotated[
         bool, Option("--profile", help="At the end, show the time in each stage and queue.")
     ] = False,
@@ -86,50 +98,36 @@ def run(
 ) -> None:
     """Find, track and frontalize the faces in videos, pictures and cameras."""
     started_s = time.monotonic()
+    log.set_up(as_json=log_json)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow NumPy's import
     crew = context.with_resource(Crew(WARM_MODULES))
 
-    from streamrect import run_folder, weights
-    from streamrect.cli.display import Display, profile_table, summary
-    from streamrect.cli.keeping import keeping
-    from streamrect.cli.publish import add_sink, check_sinks
-    from streamrect.engine.config import load_config
-    from streamrect.engine.graph import build_graph, find_sources
-    from streamrect.engine.supervisor import run_graph
+    from streamrect.cli.display import Display, sum_up
+    from streamrect.job import Job
 
+    flags: dict[str, dict[str, object] | None] = {
+        "zmq": None if publish is None else {"address": publish},
+        "push": None if push is None else {"url": push},
+        "web": {} if web else None,
+        "records": {"stdout": True} if stdout else None,
+    }
+    changes = [*(assignments or ()), {name: own for name, own in flags.items() if own is not None}]
     span = {"start_s": start, "duration_s": duration}
-    graph = build_graph(
-        add_sink(load_config(DEFAULT_GRAPH, config, assignments or ()), publish),
-        without or (),
-        {option: value for option, value in span.items() if value is not None},
-    )
-    sources = find_sources(graph, inputs or ())
-    check_sinks(graph, sources)
-    weights.fetch(item for node in graph.nodes for item in node.stage_class().weights)
-    outputs = graph.outputs()
-    out = out or run_folder.new_run_folder(Path("runs"))
-    names = (source.name for found in sources.values() for source in found)
-    if graph.left_out:
-        needs = (f"{name} (needs {fields})" for name, fields in graph.left_out.items())
-        print("Also left out:", ", ".join(needs), file=sys.stderr)
-
-    live = any(source.kind == "live" for found in sources.values() for source in found)
+    span = {option: value for option, value in span.items() if value is not None}
+    job = Job(graph_of(config, changes, added, without, span), inputs or ())
+    if stdout and "records" not in (node.name for node in job.graph.nodes):
+        raise UsageError("--stdout needs the records stage")
     with (
-        run_folder.claim_run_folder(out, outputs, names, overwrite=overwrite),
+        job.folder(out, overwrite=overwrite, resuming=resume) as folder,
         _stop_on_signals() as stop,
-        keeping(out, graph.settings.retention) if live else nullcontext(),
-        Display(live) as display,
+        Display(job.live) as display,
     ):
-        status = run_graph(
-            graph, sources, out, stop=stop, on_status=display.show, verbose=verbose, crew=crew
-        )
-    print(summary(status, time.monotonic() - started_s))
-    for path in (out / name for name in outputs):
-        if path.exists():
-            print(f"  {path}{'/' if path.is_dir() else ''}")
-    if profile:
-        print(f"\n{profile_table(status)}")
-    if stop.is_set() and not live:
+        if job.live:
+            _log.info("Ctrl-C stops it.")
+        status = job.run(folder, stop, display.show, verbose=verbose, crew=crew)
+    piped = any(node.table.get("stdout") for node in job.graph.nodes)
+    sum_up(status, folder, time.monotonic() - started_s, profile=profile, piped=piped)
+    if stop.is_set() and not job.live:
         raise StreamrectError("stopped early; the output is whole up to there")
     if status.problems:
         raise typer.Exit(1)

@@ -10,9 +10,12 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import msgspec
 from msgspec import Meta, Struct
 
+from streamrect.credentials import redact
 from streamrect.engine.wording import suggest
 from streamrect.errors import UsageError
 from streamrect.retention import Retention
+
+_MOST_CHARACTERS = 4_000_000
 
 Table = dict[str, Any]
 StructT = TypeVar("StructT", bound=Struct)
@@ -24,16 +27,27 @@ class Settings(Struct, frozen=True, kw_only=True):
     default_graph: bool = True
     """Whether the config extends the default graph, or is the whole graph."""
     without: tuple[str, ...] = ()
+    """Stages to take out, as `--without` does."""
     placement: Literal["auto", "one", "each"] = "auto"
-    """Follow the stages' `worker` keys, or run them all in one worker, or each in its own."""
+    """Follow the `worker` keys and use lanes, or run all in one worker, or each in its own."""
     lanes: Annotated[int, Meta(ge=1, le=256)] | None = None
-    """The most copies of the face stages that run side by side. By default, one for each core."""
+    """The most copies of the face stages that run side by side.
+
+    By default one for each core, up to 16, or just one if the config names any `worker`.
+    """
     queue_mb: Annotated[float, Meta(gt=0)] = 64.0
-    """The pixels that a source stage may have on their way through the graph."""
+    """The pixels that a source stage may have on their way through the graph, in each lane."""
     live_frames: Annotated[int, Meta(ge=1, le=32)] | None = None
-    """The same in frames, on a live run. By default 2 to 4, by the cameras and the cores."""
+    """The same in frames, on a live run. By default 2 to 4. More add delay under overload."""
+    stuck_s: Annotated[float, Meta(ge=2)] | None = None
+    """A worker that spends this long on one frame is taken for hung: 20 on cameras, else 600."""
     keep_days: Annotated[float, Meta(gt=0)] = Retention().days
+    """A live run deletes each hour this long after its end. `inf` turns a limit off."""
     keep_gb: Annotated[float, Meta(gt=0)] = Retention().gb
+    """And its oldest hours, to keep records, shots and videos within this many 10⁹ bytes."""
+
+    def stuck_limit_s(self, *, live: bool) -> float:
+        return self.stuck_s or (20 if live else 600)
 
     @property
     def queue_bytes(self) -> int:
@@ -47,21 +61,42 @@ class Settings(Struct, frozen=True, kw_only=True):
 class Config(Struct, frozen=True, kw_only=True):
     settings: Settings
     stages: dict[str, Table]
+    file: Path | None = None
+    from_file: dict[str, Table] = {}
+    """The stages as that file alone has them, to tell whether a mistake is its own."""
 
 
-def load_config(default: Path, path: Path | None = None, assignments: Iterable[str] = ()) -> Config:
-    """Lay the file at `path` over `default`, and each "STAGE.OPTION=VALUE" over both."""
-    table = _read(path) if path else {}
-    for assignment in assignments:
-        table = _merged(table, _parse_assignment(assignment))
-    stages = {name: value for name, value in table.items() if isinstance(value, dict)}
-    keys = {key: table[key] for key in table.keys() - stages}
+def load_config(
+    default: Path,
+    path: Path | None = None,
+    assignments: Iterable[str | Table] = (),
+) -> Config:
+    """Lay the file at `path` over `default`, and each table or "STAGE.OPTION=VALUE" over both."""
+    table = own = _read(path) if path else {}
+    if path:
+        checked(_split(own)[0], Settings, str(path))
+        for stage in _split(own)[1].values():
+            if names_a_file(use := str(stage.get("use"))):
+                stage["use"] = str(path.parent / Path(use).expanduser())
+    for each in assignments:
+        table = _merged(table, _parse_assignment(each) if isinstance(each, str) else each)
+    keys, stages = _split(table)
     if any("worker" in stage for stage in stages.values()):  # lanes would undo the user's placing
         keys.setdefault("lanes", 1)
     settings = checked(keys, Settings, "the config")
-    if settings.default_graph:
-        stages = _merged(_read(default), stages)
-    return Config(settings=settings, stages=stages)
+    base = _read(default) if settings.default_graph else {}
+    from_file = _merged(base, _split(own)[1])
+    return Config(settings=settings, stages=_merged(base, stages), file=path, from_file=from_file)
+
+
+def names_a_file(use: str) -> bool:
+    return use.rpartition(":")[0].endswith(".py")
+
+
+def _split(table: Table) -> tuple[Table, dict[str, Table]]:
+    """The settings' keys, and the stages."""
+    stages = {name: value for name, value in table.items() if isinstance(value, dict)}
+    return {key: value for key, value in table.items() if key not in stages}, stages
 
 
 def checked(table: Mapping[str, Any], kind: type[StructT], owner: str) -> StructT:
@@ -83,7 +118,7 @@ def checked(table: Mapping[str, Any], kind: type[StructT], owner: str) -> Struct
             raise UsageError(f"{owner}: {key} is wrong: {reason}") from None
         if choices := _choices(fields[key].type):
             reason = suggest(str(table[key]), choices)
-        raise UsageError(f"{owner}: {key} cannot be {table[key]!r}; {reason}") from None
+        raise UsageError(f"{owner}: {key} cannot be {redact(repr(table[key]))}; {reason}") from None
 
 
 def _check_named_tables(value: object, annotation: object, owner: str) -> None:
@@ -97,18 +132,26 @@ def _check_named_tables(value: object, annotation: object, owner: str) -> None:
 
 def _choices(annotation: object) -> list[str]:
     info = msgspec.inspect.type_info(annotation)
-    return list(map(str, info.values)) if isinstance(info, msgspec.inspect.LiteralType) else []
+    kinds = info.types if isinstance(info, msgspec.inspect.UnionType) else [info]
+    return [str(v) for k in kinds if isinstance(k, msgspec.inspect.LiteralType) for v in k.values]
 
 
 def _from_text(kind: type, value: object) -> Path:
-    if kind is Path and isinstance(value, str):
+    if kind is Path and isinstance(value, str | Path):
         return Path(value).expanduser()
     raise TypeError(f"Expected `{kind.__name__}`, got `{type(value).__name__}`")
 
 
 def _read(path: Path) -> Table:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            if len(text := file.read(_MOST_CHARACTERS + 1)) > _MOST_CHARACTERS:
+                raise UsageError(f"{path} is longer than a config may be: 4 MB")
+        return tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise UsageError(f"{path} nests its values too deeply") from None
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
     except ValueError as error:

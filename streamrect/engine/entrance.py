@@ -1,20 +1,19 @@
 """Where a source stage's frames enter the graph: the only place that waits for credit, or drops."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from threading import Event
 from typing import Any
 
-from streamrect.engine.config import Settings
 from streamrect.engine.feed import Feed
 from streamrect.engine.host import StageError
 from streamrect.engine.lanes import Part
+from streamrect.engine.ledger import Account
 from streamrect.engine.links import Ticket
-from streamrect.engine.messages import Message, Problem, Progress
+from streamrect.engine.messages import Plan, Problem, Progress
 from streamrect.engine.pool import size_bytes
+from streamrect.engine.tie import Tie
 from streamrect.engine.wording import describe
 from streamrect.errors import StreamrectError
 from streamrect.frame import Frame
@@ -29,17 +28,11 @@ _PROGRESS_EVERY_S = 0.2
 class _Files:
     """The sources that can wait, one after another."""
 
-    def __init__(
-        self,
-        stage: Source[Any],
-        parts: Sequence[Part],
-        stop: Event,
-        report: Callable[[Message], None],
-    ) -> None:
+    def __init__(self, stage: Source[Any], parts: Sequence[Part], tie: Tie) -> None:
         self.done = False
         self._stage = stage
-        self._stop = stop
-        self._report = report
+        self._stop = stop = tie.stop
+        self._tie = tie
         self._frames = (f for part in parts if not stop.is_set() for f in self._read(part))
 
     def is_ready(self) -> bool:
@@ -60,9 +53,11 @@ class _Files:
                         yield held
                     held, frame.part = frame, part.number
                     if self._stop.is_set():
+                        held.stopped = True
                         break
         except StreamrectError as error:
-            self._report(Problem(part.source.name, describe(error)))
+            self._tie.beat()
+            self._tie.report(Problem(part.source.name, describe(error)))
         if held:
             held.last = True
             yield held
@@ -74,25 +69,26 @@ class Entrance:
         name: str,
         stage: Source[Any],
         parts: Sequence[Part],
-        settings: Settings,
-        live_run: bool,
-        stop: Event,
-        report: Callable[[Message], None],
+        plan: Plan,
+        accounts: Mapping[str, Account],
+        tie: Tie,
         wake: Callable[[], None],
     ) -> None:
         """Given the parts of one lane."""
-        files = _Files(stage, [each for each in parts if each.source.kind != "live"], stop, report)
+        settings = plan.graph.settings
+        files = _Files(stage, [each for each in parts if each.source.kind != "live"], tie)
         self._lane = parts[0].lane if parts else 0
         self.name = name
         self._stage = stage
-        self._stop = stop
-        self._report = report
-        self._feeds = [Feed(stage, each, wake) for each in parts if each.source.kind == "live"]
+        self._stop = tie.stop
+        self._report = tie.report
+        live = (part for part in parts if part.source.kind == "live")
+        self._feeds = [Feed(stage, part, accounts[part.source.name], wake) for part in live]
         self._turns: list[Feed | _Files] = [*self._feeds, files]
         """Whoever was served longest ago comes first, so all get equal shares of an overload."""
         self._queue_bytes = settings.queue_bytes
         self._queue_frames = _MAX_QUEUED_FRAMES
-        if live_run:  # a frame in a queue only grows old: admit just enough to use the cores
+        if plan.cameras:  # a frame in a queue only grows old: admit just enough to use the cores
             busy = min(len(self._feeds) + 1, stage.context.cores, _MAX_LIVE_FRAMES)
             self._queue_frames = settings.live_frames or max(busy, 2)
         self._admitted = 0
@@ -108,12 +104,15 @@ class Entrance:
         for feed in self._feeds:
             feed.start()
 
+    def close(self) -> None:
+        for feed in self._feeds:
+            feed.end()
+
     def attend(self) -> None:
         """Pass on a request to stop, and the news. Call often, whether frames come or not."""
         if not self.done and time.monotonic() < self._progress_due_s:
             return
         self._progress_due_s = time.monotonic() + _PROGRESS_EVERY_S
-        losses: Counter[str] = Counter()
         for feed in self._feeds:
             if self._stop.is_set():
                 feed.end()
@@ -121,12 +120,12 @@ class Entrance:
                 self._report(feed.news.popleft())
             if feed.failure:
                 raise StageError(self.name, feed.failure) from feed.failure
-            losses.update(feed.counts)
         try:
             share = None if self._feeds else self._stage.progress()
         except Exception as error:
             raise StageError(self.name, error) from error
-        self._report(Progress(self.name, self._lane, self._admitted, share, dict(losses)))
+        cameras = {feed.name: dict(feed.counts) for feed in self._feeds}
+        self._report(Progress(self.name, self._lane, self._admitted, share, cameras))
 
     def is_ready(self) -> bool:
         """Any credit at all admits one more frame, so that no frame is too big to enter."""
@@ -151,8 +150,13 @@ class Entrance:
         self._admitted += not frame.interruption
         self._queued_frames += 1
         self._queued_bytes += cost_bytes
-        return frame, Ticket(partial(self._refund, cost_bytes))
+        account = turn.account if isinstance(turn, Feed) and not frame.interruption else None
+        if account:
+            account.admitted += 1
+        return frame, Ticket(partial(self._refund, cost_bytes, account))
 
-    def _refund(self, cost_bytes: int) -> None:
+    def _refund(self, cost_bytes: int, account: Account | None) -> None:
+        if account:
+            account.done += 1
         self._queued_frames -= 1
         self._queued_bytes -= cost_bytes

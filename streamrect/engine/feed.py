@@ -10,11 +10,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from streamrect.engine.lanes import Part
+from streamrect.engine.ledger import Account
 from streamrect.engine.messages import Problem, State
 from streamrect.engine.wording import describe
 from streamrect.errors import Disconnected, StreamrectError
 from streamrect.frame import Frame
-from streamrect.stage import Source
+from streamrect.stage import Earlier, Source
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.125, 1.0
 _STALE_S = 0.08
@@ -24,8 +25,13 @@ _STEADY_S = 10.0
 
 
 class Feed:
-    def __init__(self, stage: Source[Any], part: Part, wake: Callable[[], None]) -> None:
-        self.counts = Counter(dropped=0, corrupt=0)
+    def __init__(
+        self, stage: Source[Any], part: Part, account: Account, wake: Callable[[], None]
+    ) -> None:
+        self.name = part.source.name
+        self.account = account
+        self.counts = Counter(frames=0, dropped=0, corrupt=0)
+        self._earlier = part.source.earlier or Earlier(0, 0, 0)
         self.news: deque[State | Problem] = deque()
         self.failure: Exception | None = None
         self.done = False
@@ -64,7 +70,10 @@ class Feed:
             return latest and replace(
                 latest, interruption=True, last=self.done, detections=[], faces=[], tracks_ended=[]
             )
-        self.counts["dropped"] += frame.index - (latest.index + 1 if latest else 0)
+        self.counts["dropped"] += frame.index - (
+            latest.index + 1 if latest else self._earlier.frames
+        )
+        self.counts["frames"] += 1
         frame.part = self._part
         self._latest = replace(frame)
         return frame
@@ -103,6 +112,11 @@ class Feed:
             if self._ended.is_set():
                 return False
             if frame:
+                frame.clock_break |= bool(self._earlier.frames and not self.account.received)
+                self.account.received = frame.index + 1
+                frame.index += self._earlier.frames
+                frame.time_s += self._earlier.time_s
+                self.account.time_s, self.account.unix_s = frame.time_s, time.time()
                 self._say(f"connected, {frame.picture.width}x{frame.picture.height}")
                 self.counts["corrupt"] += frame.corrupt
                 if self._waiting and (stale := self._waiting[-1]):

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from msgspec import Struct
@@ -11,9 +10,11 @@ from msgspec.structs import replace
 from streamrect.engine import registry
 from streamrect.engine.config import Config, Settings, Table, checked
 from streamrect.engine.registry import StageClass
+from streamrect.engine.wiring import Wiring, ancestors, in_order, place, wire
 from streamrect.engine.wording import suggest
 from streamrect.errors import UsageError
 from streamrect.stage import Options, Source, SourceInfo
+from streamrect.weights import Weights
 
 
 class Node(Struct, frozen=True, kw_only=True):
@@ -21,7 +22,7 @@ class Node(Struct, frozen=True, kw_only=True):
 
     name: str
     target: str
-    """module:Class"""
+    """module:Class or file.py:Class"""
     table: Table
     """The stage's options as the config gives them."""
     after: tuple[str, ...]
@@ -29,6 +30,8 @@ class Node(Struct, frozen=True, kw_only=True):
     inputs: tuple[str, ...]
     origins: tuple[str, ...]
     """The source stages whose frames reach this one. A source stage is its own origin."""
+    given: frozenset[str] = frozenset()
+    """The fields that its frames come with."""
     lookahead_frames: int = 0
     in_parts: bool = False
     unread: frozenset[str] = frozenset()
@@ -74,12 +77,20 @@ class Graph(Struct, frozen=True, kw_only=True):
             chain += after
         return chain
 
+    def is_joined(self, origin: str) -> bool:
+        """Whether a source stage's videos are taken in parts, and joined for the stages after."""
+        chain = self.chain(origin)
+        return bool(chain[1:] and self.children(chain[-1].name))
+
     def unread(self, nodes: Iterable[Node]) -> frozenset[str]:
         """What none of these stages reads, nor any after them."""
         unread = frozenset({"picture", "landmarks"})
         for node in nodes:
             unread &= node.unread & self.unread(self.children(node.name))
         return unread
+
+    def weights(self) -> list[Weights]:
+        return [item for node in self.nodes for item in node.stage_class().weights]
 
     def outputs(self) -> list[str]:
         return [name for node in self.nodes for name in node.stage_class().outputs]
@@ -96,29 +107,31 @@ class Graph(Struct, frozen=True, kw_only=True):
         return dict(totals)
 
 
-class _Wiring(Struct, frozen=True, kw_only=True):
-    """The keys of a stage's table that are the engine's. The rest are the stage's options."""
-
-    use: str | None = None
-    after: str | tuple[str, ...] = ()
-    worker: str | int | None = None
-    inputs: tuple[str, ...] = ()
-
-    @property
-    def parents(self) -> tuple[str, ...]:
-        return (self.after,) if isinstance(self.after, str) else self.after
-
-
 def build_graph(
     config: Config, without: Iterable[str] = (), source_options: Table | None = None
 ) -> Graph:
     """Check a config and place its stages. `source_options` go to every source stage."""
-    wirings = {name: _wiring(name, config.stages) for name in config.stages}
+    removed = set(without)
+    try:
+        return _build(config, removed, source_options or {})
+    except UsageError as error:
+        try:
+            if config.file:
+                _build(replace(config, stages=config.from_file), removed & {*config.from_file}, {})
+        except UsageError as own:
+            if str(own) == str(error):
+                raise UsageError(f"{config.file}: {error}") from error.__cause__
+        raise
+
+
+def _build(config: Config, without: set[str], source_options: Table) -> Graph:
     removed = {*config.settings.without, *without}
-    for name in removed - wirings.keys():
-        raise UsageError(f"--without: the graph has no stage {name!r}; {suggest(name, wirings)}")
-    order = _in_order(wirings)
-    workers = _place(order, wirings, config.settings)
+    for name in removed - config.stages.keys():
+        known = suggest(name, config.stages)
+        raise UsageError(f"--without: the graph has no stage {name!r}; {known}")
+    wirings = wire(config.stages, removed)
+    order = in_order(wirings)
+    workers = place(order, wirings, config.settings)
 
     nodes: dict[str, Node] = {}
     fields: dict[str, frozenset[str]] = {}  # what a stage's frames carry as they leave it
@@ -130,23 +143,24 @@ def build_graph(
         if name in removed or (wiring.parents and not after):
             bypasses[name] = after
             continue
-        target = registry.locate(name, wiring.use or registry.uses_of(name)[0])
+        target = wiring.target(name)
         stage = registry.load_stage(target)
         given = frozenset.intersection(*(fields[fed] for fed in after)) if after else frozenset()
         if lacking := ", ".join(sorted(stage.needs - given)):
-            if not _ancestors(name, wirings) & removed:
+            if not ancestors(name, wirings) & removed:
                 raise UsageError(f"{name} needs {lacking}, which no stage before it provides")
             left_out[name] = lacking
             bypasses[name] = after
             continue
-        table = {k: v for k, v in config.stages[name].items() if k not in _Wiring.__struct_fields__}
+        table = {k: v for k, v in config.stages[name].items() if k not in Wiring.__struct_fields__}
         node = Node(
             name=name,
             target=target,
-            table=table if after else table | (source_options or {}),
+            table=table if after else table | source_options,
             after=after,
             worker=workers[name],
             inputs=wiring.inputs,
+            given=given,
             origins=tuple(origin for fed in after for origin in nodes[fed].origins) or (name,),
         )
         _check_position(node, stage)
@@ -183,6 +197,9 @@ def find_sources(graph: Graph, inputs: Sequence[str]) -> dict[str, list[SourceIn
         found[node.name] = _source(node).find(node.options(), given)
     for name in _repeated(source.name for sources in found.values() for source in sources):
         raise UsageError(f"two source stages would read {name}, or two inputs have that name")
+    for node in graph.nodes:
+        reaching = [source for origin in node.origins for source in found[origin]]
+        node.stage_class().check(node.options(), reaching)
     return found
 
 
@@ -190,46 +207,6 @@ def _source(node: Node) -> type[Source[Any]]:
     stage = node.stage_class()
     assert issubclass(stage, Source)
     return stage
-
-
-def _wiring(name: str, tables: Mapping[str, Table]) -> _Wiring:
-    keys = {key: value for key, value in tables[name].items() if key in _Wiring.__struct_fields__}
-    wiring = checked(keys, _Wiring, name)
-    if wiring.use is None:
-        uses = registry.uses_of(name)
-        if not uses:
-            others = tables.keys() - {name}
-            raise UsageError(f"no stage {name!r} (a new one needs `use`); {suggest(name, others)}")
-        if len(uses) > 1:
-            raise UsageError(f"{name} needs `use`; choose from {', '.join(uses)}")
-    for parent in set(wiring.parents) - tables.keys():
-        raise UsageError(f"{name}.after: no stage {parent!r}; {suggest(parent, tables)}")
-    return wiring
-
-
-def _in_order(wirings: Mapping[str, _Wiring]) -> list[str]:
-    try:
-        sorter = TopologicalSorter({name: wiring.parents for name, wiring in wirings.items()})
-        return list(sorter.static_order())
-    except CycleError as error:
-        raise UsageError(f"the graph has a cycle: {' → '.join(error.args[1])}") from None
-
-
-def _place(order: list[str], wirings: Mapping[str, _Wiring], settings: Settings) -> dict[str, str]:
-    """Stages that are taken out are placed too, so that taking one out moves no other."""
-    if settings.placement != "auto":
-        return {name: name if settings.placement == "each" else "all" for name in order}
-    workers: dict[str, str] = {}
-    for name in order:
-        wiring = wirings[name]
-        inherited = workers[wiring.parents[0]] if wiring.parents else name
-        workers[name] = inherited if wiring.worker is None else str(wiring.worker)
-    return workers
-
-
-def _ancestors(name: str, wirings: Mapping[str, _Wiring]) -> set[str]:
-    parents = wirings[name].parents
-    return set(parents).union(*(_ancestors(parent, wirings) for parent in parents))
 
 
 def _check_position(node: Node, stage: StageClass) -> None:

@@ -1,5 +1,6 @@
 """One stage of the graph at work: its instances, and the promise of one last frame a source."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,13 +12,14 @@ from streamrect.engine.timing import Timing
 from streamrect.engine.wording import describe
 from streamrect.errors import StreamrectError
 from streamrect.frame import Frame
+from streamrect.picture import Picture
 from streamrect.stage import Context, Stage
 
 
 class StageError(StreamrectError):
     def __init__(self, stage: str, cause: BaseException, frame: Frame | None = None) -> None:
         where = f" on frame {frame.index} of {frame.source}" if frame else ""
-        hint = "" if isinstance(cause, StreamrectError) else " (--verbose shows where)"
+        hint = "" if isinstance(cause, StreamrectError | OSError) else " (--verbose shows where)"
         super().__init__(f"stage {stage} failed{where}: {describe(cause)}{hint}")
 
 
@@ -83,6 +85,11 @@ class Host:
         self._ended.update(self._lasts)
         yield from self._close_ended()
 
+    def abandon(self) -> None:
+        for stage in [self.shared] if self.shared else self._open.values():
+            stage.abandon()
+        self.shared, self._open = None, {}
+
     def _start_for(self, source: str) -> Stage[Any]:
         return self._start(replace(self._context, source=self._sources[source]))
 
@@ -97,7 +104,11 @@ class Host:
 
     def _all_but_lasts(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """Keep back a frame that may be its source's last, in case the stage yields another."""
+        if frames is None:
+            raise StreamrectError("it returned None; `process` must `yield frame`")
         for frame in frames:
+            if not isinstance(frame, Frame):
+                raise StreamrectError(f"it yielded a {type(frame).__name__}, and not a Frame")
             source = frame.source
             if source not in self._open:
                 raise StreamrectError(f"it yielded a frame of {source}, which has ended")
@@ -126,6 +137,12 @@ class Host:
         ends = [end for each in owed if _place(each) < _place(frame) for end in each.tracks_ended]
         missing = [end for end in ends if all(end.track != e.track for e in frame.tracks_ended)]
         return replace(frame, tracks_ended=missing + frame.tracks_ended)
+
+
+def read_only(picture: Picture) -> Picture:
+    y, u, v = picture.y.view(), picture.u.view(), picture.v.view()
+    y.flags.writeable = u.flags.writeable = v.flags.writeable = False
+    return dataclasses.replace(picture, y=y, u=u, v=v)
 
 
 def _place(frame: Frame) -> tuple[int, bool]:

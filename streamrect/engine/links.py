@@ -5,12 +5,12 @@ sent on as a result is done, so only a source ever waits, and workers may feed e
 any pattern.
 """
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from socket import socketpair
 
 import zmq
 
@@ -19,7 +19,7 @@ from streamrect.engine.messages import End, Findings, Parcel, Receipt
 from streamrect.engine.pool import Place, Pools, place_of
 from streamrect.engine.sockets import Socket
 from streamrect.frame import Frame
-from streamrect.picture import Picture
+from streamrect.picture import MOST_SIDE_PX, Picture
 
 # A receipt costs as much as a frame to send, so they go in batches, except on a live run.
 RECEIPT_BATCH = 4
@@ -62,8 +62,17 @@ class _Peer:
 
 class Links:
     def __init__(
-        self, own: int, inbox: Socket, peers: Mapping[int, Socket], pools: Pools, live: bool
+        self,
+        own: int,
+        inbox: Socket | None,
+        peers: Mapping[int, Socket],
+        pools: Pools,
+        live: bool,
+        parents: frozenset[str],
     ) -> None:
+        """A worker that is alone has no inbox. `parents` are the stages whose frames may come."""
+        self.refused = 0
+        self._parents = parents
         self.received_bytes = 0
         """The size of the latest message."""
         self._own = own
@@ -71,10 +80,10 @@ class Links:
         self._batch = 1 if live else RECEIPT_BATCH
         self._parcel_batch = 1 if live else _PARCEL_BATCH
         self._unread: deque[bytes] = deque()
-        self._bell, self._bell_push = os.pipe()
-        os.set_blocking(self._bell_push, False)
+        self._bell, self._bell_push = socketpair()
+        self._bell_push.setblocking(False)
         self._poller = zmq.Poller()
-        for readable in (inbox, self._bell):
+        for readable in (inbox, self._bell.fileno()) if inbox else (self._bell.fileno(),):
             self._poller.register(readable, zmq.POLLIN)
         self._peers = {worker: _Peer(socket) for worker, socket in peers.items()}
         self._pools = pools
@@ -110,18 +119,25 @@ class Links:
 
     def wake(self) -> None:
         """Cut short the wait in `receive`. Any thread may call this."""
-        with suppress(BlockingIOError):
-            os.write(self._bell_push, b".")
+        with suppress(OSError):  # it is ringing already, or closed
+            self._bell_push.send(b".")
+
+    def close(self) -> None:
+        self._bell.close()
+        self._bell_push.close()
 
     def has_mail(self) -> bool:
-        return bool(self._unread) or self._inbox.get(zmq.EVENTS) != 0
+        return bool(self._unread) or bool(self._inbox and self._inbox.get(zmq.EVENTS))
 
     def receive(self) -> Parcel | End | None:
         """Wait a moment for one message. Receipts are dealt with here, and give None."""
         if not (self._unread or self._await_mail()):
             return None
         data = self._unread.popleft()
-        message, self.received_bytes = messages.decode(data), len(data)
+        message, self.received_bytes = messages.read(data, Parcel | End | Receipt), len(data)
+        if not self._is_sound(message):
+            self.refused += 1
+            return None
         if isinstance(message, Parcel | End):
             return message
         assert isinstance(message, Receipt)
@@ -140,14 +156,27 @@ class Links:
         ticket = Ticket(partial(sender.done.append, parcel.serial))
         return parcel.findings.with_picture(picture), ticket
 
+    def _is_sound(self, message: object) -> bool:
+        match message:
+            case Parcel(sender=sender, stage=stage, pixels=pixels, size=size):
+                placed = not isinstance(pixels, Place) or self._pools.holds(pixels)
+                sized = all(0 < side <= MOST_SIDE_PX for side in size)
+                return sender in self._peers and stage in self._parents and placed and sized
+            case Receipt(done, released):
+                once = len({*done}) == len(done) and len({*released}) == len(released)
+                return once and self._awaited.keys() >= {*done} and self._lent.keys() >= {*released}
+            case End(stage):
+                return stage in self._parents
+        return False
+
     def _await_mail(self) -> bool:
         self._send_receipts()
         if not self.has_mail():
             for peer in self._peers.values():
                 peer.flush()
-            if self._bell in dict(self._poller.poll(round(_RECEIPT_DELAY_S * 1000))):
-                os.read(self._bell, 4096)
-        if self.has_mail():
+            if self._bell.fileno() in dict(self._poller.poll(round(_RECEIPT_DELAY_S * 1000))):
+                self._bell.recv(4096)
+        if self._inbox and self.has_mail():
             self._unread += self._inbox.recv_multipart()
         return bool(self._unread)
 

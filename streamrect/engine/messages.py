@@ -1,5 +1,6 @@
 """Everything that passes between processes: msgpack, with a version."""
 
+import re
 import time
 from typing import Any, Final, Literal, get_origin
 
@@ -15,8 +16,10 @@ from streamrect.engine.pool import Place
 from streamrect.engine.timing import Timing
 from streamrect.frame import Frame
 from streamrect.picture import Picture
+from streamrect.stage import SourceInfo
 
 _VERSION: Final = 1
+_NUMBERS = re.compile(r"[<>|][biuf][1248]")
 
 
 class _Message(Struct, frozen=True, tag=True, array_like=True):
@@ -28,16 +31,20 @@ class Plan(_Message, frozen=True):
 
     own: int
     graph: Graph
+    sources: dict[str, list[SourceInfo]]
     parts: dict[str, list[Part]]
-    """By source stage."""
+    """Both by source stage."""
     out_dir: bytes
-    socket_dir: bytes
-    memory_fd: int
     cores: int
+    socket_dir: bytes = b""
+    memory_fd: int = -1
+    resumed: bool = False
 
     @property
-    def live(self) -> bool:
-        return any(part.source.kind == "live" for parts in self.parts.values() for part in parts)
+    def cameras(self) -> list[str]:
+        return [
+            each.name for found in self.sources.values() for each in found if each.kind == "live"
+        ]
 
 
 class Findings(Frame, kw_only=True):
@@ -83,6 +90,7 @@ class End(_Message, frozen=True):
 
     stage: str
     lane: int = 0
+    stopped: bool = False
 
 
 class Connected(_Message, frozen=True):
@@ -98,8 +106,43 @@ class Progress(_Message, frozen=True):
     lane: int
     frames: int
     share: float | None
-    losses: dict[str, int]
-    """Of live sources' frames: how many were dropped, and how many came corrupt."""
+    cameras: dict[str, dict[str, int]]
+    """For each: how many `frames` were admitted, were `dropped`, and came `corrupt`."""
+
+
+class Pulse(_Message, frozen=True):
+    """About once a second, from a worker that is not stuck."""
+
+    worker: int
+    timings: dict[str, Timing]
+    refused: int
+
+
+class Note(_Message, frozen=True):
+    """What a stage has logged."""
+
+    level: int
+    text: str
+
+
+class Glimpse(_Message, frozen=True):
+    """For the dashboard."""
+
+    data: bytes
+
+
+class StopWanted(_Message, frozen=True):
+    pass
+
+
+class Abandoned(_Message, frozen=True):
+    """The run has broken, and this worker has saved what it could."""
+
+    worker: int
+
+
+class Refused(_Message, frozen=True):
+    """Stands for a message that made no sense."""
 
 
 class State(_Message, frozen=True):
@@ -134,8 +177,23 @@ class Failed(_Message, frozen=True):
     text: str
 
 
-_Upward = Connected | Started | Progress | State | Problem | Surplus | Finished | Failed
-Message = Plan | Parcel | Receipt | End | _Upward
+Upward = (
+    Connected
+    | Started
+    | Progress
+    | Pulse
+    | Note
+    | Glimpse
+    | StopWanted
+    | Abandoned
+    | Refused
+    | State
+    | Problem
+    | Surplus
+    | Finished
+    | Failed
+)
+Message = Plan | Parcel | Receipt | End | Upward
 
 
 def encode(message: Message) -> bytes:
@@ -147,10 +205,26 @@ def decode(data: bytes) -> Message:
     return message
 
 
+def read(data: bytes, expected: Any) -> Message | None:
+    """None if it is malformed, of another version, or not of an expected kind."""
+    try:
+        message = decode(data)
+    except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError):
+        return None
+    return message if isinstance(message, expected) else None
+
+
 def clone(frame: Frame) -> Frame:
     """The copy that another worker would get. It shares only the read-only pixels."""
-    findings = _FINDINGS.decode(_ENCODER.encode(replace(frame, picture=None)))
-    return findings.with_picture(frame.picture)
+    return decode_findings(encode_findings(Findings.of(frame))).with_picture(frame.picture)
+
+
+def encode_findings(findings: Findings) -> bytes:
+    return _ENCODER.encode(findings)
+
+
+def decode_findings(data: bytes) -> Findings:
+    return _FINDINGS.decode(data)
 
 
 def _from_numpy(value: object) -> object:
@@ -165,6 +239,8 @@ def _to_numpy(kind: type, value: Any) -> Floats:
     if (get_origin(kind) or kind) is not np.ndarray:
         raise TypeError(f"a frame cannot carry a {kind}")
     dtype, shape, data = value
+    if not _NUMBERS.fullmatch(dtype):
+        raise TypeError(f"an array cannot hold {dtype!r}")
     return np.frombuffer(data, dtype).reshape(shape).copy()
 
 

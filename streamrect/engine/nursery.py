@@ -23,7 +23,7 @@ def _become_worker(tie: int, errors: int) -> NoReturn:
     os.dup2(tie, 0)
     os.dup2(errors, 2)
     try:
-        import_module("streamrect.engine.worker").main()
+        import_module("streamrect.engine.child").main()
     except SystemExit as end:
         print(end, file=sys.stderr)
     except BaseException:
@@ -43,7 +43,7 @@ def _reap(fates: dict[int, int]) -> None:
 def main() -> NoReturn:
     gc.disable()
     if sys.platform == "linux":  # macOS's own frameworks do not survive a fork
-        for module in ("streamrect.engine.worker", *sys.argv[1:]):
+        for module in ("streamrect.engine.child", *sys.argv[1:]):
             with suppress(Exception):  # the supervisor says so, if the graph needs it
                 import_module(module)
     gc.freeze()

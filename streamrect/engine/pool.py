@@ -83,9 +83,17 @@ class Pools:
         object.__setattr__(picture, "place", place)
         return picture
 
+    def holds(self, place: Place) -> bool:
+        """Whether a place that came in a message lies within the pools."""
+        sides = *place.luma_shape, *place.chroma_shape
+        end = place.offset + _area(place.luma_shape) + 2 * _area(place.chroma_shape)
+        in_span = min(sides) > 0 and place.offset >= 0 and end <= SPAN_BYTES
+        known = place.pool in self._maps
+        return in_span and (known or 0 < _start(place.pool) < os.fstat(self._fd).st_size)
+
     def _block(self, place: Place) -> Pixels:
         if place.pool not in self._maps:
-            self._maps[place.pool] = mmap.mmap(self._fd, SPAN_BYTES, offset=place.pool * SPAN_BYTES)
+            self._maps[place.pool] = mmap.mmap(self._fd, SPAN_BYTES, offset=_start(place.pool))
         count = _area(place.luma_shape) + 2 * _area(place.chroma_shape)
         return np.frombuffer(self._maps[place.pool], np.uint8, count, place.offset)
 
@@ -103,12 +111,20 @@ class Pools:
                 return None
             # A write can report that memory ran out. A first touch of the map would be SIGBUS.
             zeros = bytes(end - self._reserved_bytes)
-            at = self._own * SPAN_BYTES + self._reserved_bytes
-            if os.pwrite(self._fd, zeros, at) < len(zeros):
+            at = _start(self._own) + self._reserved_bytes
+            try:
+                if os.pwrite(self._fd, zeros, at) < len(zeros):
+                    return None
+            except OSError:
                 return None
             self._reserved_bytes = end
         self._ends[offset] = end
         return offset
+
+
+def _start(pool: int) -> int:
+    """The file's first stretch is the ledger's."""
+    return (1 + pool) * SPAN_BYTES
 
 
 def _area(shape: tuple[int, int]) -> int:

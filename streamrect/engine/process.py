@@ -1,6 +1,7 @@
 """Worker processes. This imports little, so that they can start before the graph is known."""
 
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -11,9 +12,10 @@ from contextlib import suppress
 from typing import Self
 
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-GO, STOP = b"+", b"."
+GO, STOP, ABANDON, WATCH, UNWATCH = b"+", b".", b"!", b"w", b"u"
 
 _LONGEST_LINE_BYTES = 1 << 16
+_DYING_S = 5.0
 # Workers are the parallelism. Threads inside them would only contend for the same cores.
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -65,11 +67,16 @@ class WorkerProcess:
 
     def kill(self) -> None:
         """Safe after a good run too: a stage has finished its output when `flush` returns."""
-        if self._status() is None and self._told:
+        self._status()
+        if self._told.endswith(b" "):  # no exit status has come
             with suppress(ProcessLookupError):
                 os.kill(int(self._told.split()[0]), signal.SIGKILL)
-        for ours in (self._tie, self.stderr_fd, self._fate):
-            os.close(ours)
+        os.close(self._tie)
+        # Until it has gone, it could still write to a file or hold a port.
+        while self._status() is None and select.select([self._fate], [], [], _DYING_S)[0]:
+            pass
+        os.close(self.stderr_fd)
+        os.close(self._fate)
 
     def _status(self) -> int | None:
         """The nursery tells its process number, and at last its exit status."""
@@ -87,15 +94,20 @@ class Crew:
 
     def __init__(self, modules: Sequence[str] = ()) -> None:
         """Make it early. The `modules` are imported meanwhile, and must start no threads."""
-        self.memory_fd = _nameless_file()
+        self.memory_fd = nameless_file()
+        self._modules = modules
         self._workers: list[WorkerProcess] = []
+        self._start_nursery()
+
+    def _start_nursery(self) -> None:
+        self._used = False
         self._orders, theirs = socket.socketpair()
         # The mask is inherited. Ctrl-C goes to the whole process group, and must reach only the
         # supervisor, which stops the sources and lets every stage flush.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             self._nursery = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "streamrect.engine.nursery", *modules],
+                [sys.executable, "-P", "-u", "-m", "streamrect.engine.nursery", *self._modules],
                 stdin=theirs.fileno(),
                 pass_fds=[self.memory_fd],
                 env=_ONE_THREAD | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -108,7 +120,7 @@ class Crew:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if not self._workers:  # it may still be importing
+        if not self._used:  # it may still be importing
             self._nursery.kill()
         self.dismiss()
         self._orders.close()
@@ -116,6 +128,10 @@ class Crew:
         os.close(self.memory_fd)
 
     def hire(self) -> WorkerProcess:
+        if self._nursery.poll() is not None:  # it was killed
+            self._orders.close()
+            self._start_nursery()
+        self._used = True
         self._workers.append(WorkerProcess(self._orders))
         return self._workers[-1]
 
@@ -124,7 +140,7 @@ class Crew:
             self._workers.pop().kill()
 
 
-def _nameless_file() -> int:
+def nameless_file() -> int:
     """It vanishes with the last process that has it open, and no other user can reach it."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("streamrect")

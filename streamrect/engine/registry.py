@@ -1,17 +1,26 @@
 """Finding stages by entry point. A stage's module is imported only when a graph uses it."""
 
 import inspect
+import os
+import sys
+import zlib
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any, get_args
 
+from streamrect.engine.config import names_a_file
 from streamrect.engine.wording import describe, suggest
 from streamrect.errors import UsageError
 from streamrect.stage import Options, Stage
 
 StageClass = type[Stage[Any]]
+
+_given: dict[str, StageClass] = {}
 
 
 @cache
@@ -21,13 +30,14 @@ def installed() -> Mapping[str, EntryPoint]:
 
 
 def uses_of(role: str) -> list[str]:
-    return [name.removeprefix(f"{role}.") for name in installed() if name.startswith(f"{role}.")]
+    """A stage that is named without a dot is its role's only one."""
+    return [name.removeprefix(f"{role}.") for name in installed() if role == name.partition(".")[0]]
 
 
 def locate(stage: str, use: str) -> str:
-    """Turn a stage's `use`, which is USE, ROLE.USE or module:Class, into module:Class."""
+    """Turn a stage's `use`, which is USE, ROLE.USE or a target already, into a target."""
     if ":" in use:
-        return use
+        return str(Path(use).expanduser().absolute()) if names_a_file(use) else use
     for name in (f"{stage}.{use}", use):
         if name in installed():
             return installed()[name].value
@@ -36,10 +46,13 @@ def locate(stage: str, use: str) -> str:
 
 
 def load_stage(target: str) -> StageClass:
-    """Import module:Class."""
+    """Import a target: module:Class or file.py:Class."""
     try:
-        found = resolve_name(target)
-    except Exception as error:
+        place, _, name = target.rpartition(":")
+        found = _given.get(target) or (
+            getattr(_import_file(place), name) if names_a_file(target) else resolve_name(target)
+        )
+    except (Exception, SystemExit) as error:
         lost = isinstance(error, ModuleNotFoundError) and target.startswith(str(error.name))
         hint = "; install it, or put its folder on PYTHONPATH" if lost else ""
         raise UsageError(f"cannot load {target}: {describe(error)}{hint}") from error
@@ -48,6 +61,30 @@ def load_stage(target: str) -> StageClass:
     if inspect.isabstract(found):
         raise UsageError(f"{target} must define {', '.join(sorted(found.__abstractmethods__))}")
     return found
+
+
+def target_of(stage: StageClass) -> str:
+    """For a class that was given in code. If `is_importable`, workers can find it by this too."""
+    target = f"{stage.__module__}:{stage.__qualname__}"
+    if stage.__module__ == "__main__" or "<locals>" in target:
+        target += f"@{id(stage):x}"  # a notebook defines a class anew each time its cell is run
+        _given[target] = stage
+    return target
+
+
+def is_importable(target: str) -> bool:
+    return target not in _given
+
+
+@cache
+def _import_file(path: str) -> ModuleType:
+    name = f"streamrect_local_{zlib.crc32(os.fsencode(path)):x}"
+    spec = spec_from_file_location(name, path)
+    assert spec
+    assert spec.loader
+    sys.modules[name] = module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def options_class(stage: StageClass) -> type[Options]:

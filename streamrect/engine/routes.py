@@ -19,8 +19,9 @@ class Routes:
                 for worker in () if child in self.nodes else self._numbers[child.name]:
                     takers[worker].append(child)
             self.away[node.name] = {worker: graph.unread(each) for worker, each in takers.items()}
-        parents = {parent for node in self.nodes for parent in node.after} - self.away.keys()
-        self.peers = {worker for parent in parents for worker in self._numbers[parent]}
+        self.parents = frozenset(p for node in self.nodes for p in node.after if p not in self.away)
+        """The stages in other workers that feed this one."""
+        self.peers = {worker for parent in self.parents for worker in self._numbers[parent]}
         self.peers |= {worker for workers in self.away.values() for worker in workers}
 
     def lane(self, node: Node) -> int:

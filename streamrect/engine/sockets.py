@@ -9,11 +9,13 @@ import zmq
 
 Socket = zmq.Socket[bytes]
 SUPERVISOR = "up"  # short, since a socket's whole path must fit in about 100 bytes
+MOST_MESSAGE_BYTES = 1 << 30
 
 
 def bind_inbox(context: zmq.Context[Socket], folder: Path, name: int | str) -> Socket:
     socket = context.socket(zmq.PULL)
     socket.rcvhwm = 0
+    socket.maxmsgsize = MOST_MESSAGE_BYTES
     socket.bind(f"ipc://{folder}/{name}")
     return socket
 

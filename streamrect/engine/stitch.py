@@ -7,11 +7,15 @@ both saw it in the same picture, and an edit at that very place mixes no two peo
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import astuple
 
 from streamrect.arrays import Box
 from streamrect.boxes import overlap
 from streamrect.frame import CLEAR_GAIN, Face, Frame, Shot, TrackEnd
+from streamrect.stage import Earlier
 
 _SAME_FACE = 0.3
 _PATIENCE_S = 1.0
@@ -28,8 +32,10 @@ class _Thread:
     box_xywh: Box = (0, 0, 0, 0)
     shot_quality: float = -math.inf
     final: Shot | None = None
+    extras: dict[str, Any] = field(default_factory=dict)
 
-    def offer(self, final: Shot | None) -> None:
+    def offer(self, end: TrackEnd) -> None:
+        final, self.extras = end.shot, self.extras | end.extras
         if final and (self.final is None or final.quality > self.final.quality):
             self.final = final
 
@@ -39,13 +45,19 @@ class _Thread:
             first_frame=self.first_frame,
             last_frame=self.last_frame,
             shot=self.final,
+            extras=self.extras,
         )
 
 
+def count_as_surplus(frame: Frame, surplus: Counter[str]) -> None:
+    surplus.update(frames=1, faces=len(frame.faces), tracks=len(frame.tracks_ended))
+
+
 class Stitcher:
-    def __init__(self, surplus: Counter[str]) -> None:
+    def __init__(self, surplus: Counter[str], earlier: Earlier | None = None) -> None:
         """`surplus` counts the frames, faces and tracks that two parts have both counted."""
         self._surplus = surplus
+        self._earlier = earlier
         self._shared: Frame | None = None
         self._shift = 0
         self._count = 0
@@ -58,11 +70,12 @@ class Stitcher:
     def take(self, frame: Frame, span_s: tuple[float, float]) -> Iterator[Frame]:
         """Call with every frame of every part, in order."""
         shared = self._shared
-        # A part is missing if the run was stopped. What comes after such a hole is of no use.
-        if self._done or (shared and not span_s[0] <= shared.time_s <= frame.time_s):
-            self._discard(frame)
-            self._surplus["tracks"] += len(frame.tracks_ended)
+        # Damage can end a part early, or carry it far into the next.
+        if self._done or (shared and frame.time_s < shared.time_s):
+            count_as_surplus(frame, self._surplus)
             return
+        if self._earlier:
+            self._resume(self._earlier, frame)
         if shared:
             self._cross(shared, frame)
         frame.index += self._shift
@@ -76,18 +89,21 @@ class Stitcher:
             self._shared = None
             yield self._renumbered(shared)
 
-    def _discard(self, frame: Frame) -> None:
-        self._surplus.update(frames=1, faces=len(frame.faces))
+    def _resume(self, earlier: Earlier, first: Frame) -> None:
+        self._earlier, self._cut_s = None, first.time_s
+        self._shift, self._count = earlier.frames - first.index, earlier.tracks
+        for track in earlier.open_tracks:
+            (self._loose if track.goes_on else self._over).append(_Thread(*astuple(track)[:-1]))
 
     def _cross(self, shared: Frame, first: Frame) -> None:
-        self._discard(shared)
+        self._surplus.update(frames=1, faces=len(shared.faces))
         self._shared, self._cut_s = None, first.time_s
         self._shift = shared.index + (first.time_s > shared.time_s) - first.index
         first.cut = shared.cut
         boxes = {face.track: face.box_xywh for face in shared.faces}
         for end in shared.tracks_ended:
             if thread := self._threads.pop(end.track, None):
-                thread.offer(end.shot)
+                thread.offer(end)
                 thread.box_xywh = boxes.get(end.track, thread.box_xywh)
                 (self._loose if end.track in boxes else self._over).append(thread)
             else:
@@ -98,7 +114,7 @@ class Stitcher:
             self._follow(face, frame.index)
         for end in frame.tracks_ended:
             if thread := self._threads.pop(end.track, None):
-                thread.offer(end.shot)
+                thread.offer(end)
                 self._over.append(thread)
         if frame.last or frame.cut or frame.time_s > self._cut_s + _PATIENCE_S:
             self._over += self._loose

@@ -1,29 +1,29 @@
-"""Starting the workers, following them to the end, and leaving nothing behind."""
+"""Running a graph in workers to its end. On cameras, workers that are lost are replaced."""
 
+import logging
 import os
-import shutil
-import sys
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from threading import Event
 
-import zmq
+from msgspec.structs import replace
 
-from streamrect.credentials import redact
-from streamrect.engine import messages, sockets
 from streamrect.engine.graph import Graph
 from streamrect.engine.lanes import spread
-from streamrect.engine.messages import Failed, Plan
+from streamrect.engine.ledger import Account, open_accounts
+from streamrect.engine.messages import Plan
 from streamrect.engine.pool import SPAN_BYTES
-from streamrect.engine.process import GO, STOP, Crew, WorkerProcess, count_cores
+from streamrect.engine.process import Crew, count_cores
+from streamrect.engine.shift import Overseer, Shift, WorkerLost
 from streamrect.engine.status import Status
-from streamrect.errors import StreamrectError
-from streamrect.stage import SourceInfo
+from streamrect.stage import Earlier, SourceInfo, Window
 
-_POLL_MS = 100
+_log = logging.getLogger(__name__)
+_FIRST_WAIT_S, _LONGEST_WAIT_S = 0.25, 10.0
+_STEADY_S = 20.0
+"""Workers that are lost sooner do not reset the wait."""
 
 
 def run_graph(
@@ -33,79 +33,57 @@ def run_graph(
     *,
     stop: Event | None = None,
     on_status: Callable[[Status], None] = lambda status: None,
+    window: Window = Window(),  # noqa: B008
     verbose: bool = False,
+    resumed: bool = False,
     crew: Crew | None = None,
+    cores: int | None = None,
 ) -> Status:
     """Run until every source has ended, or `stop` is set and the stages have flushed.
 
     With `verbose`, workers write to standard error: tracebacks, and their libraries' logs.
     """
+    overseer, cores = Overseer(stop or Event(), on_status, window, verbose), cores or count_cores()
+    status = Status(spread(graph, sources, cores)[0], sources)
+    wait_s = 0.0
     with ExitStack() as cleanup:
-        socket_dir = Path(tempfile.mkdtemp(prefix="streamrect-"))
-        cleanup.callback(shutil.rmtree, socket_dir, ignore_errors=True)
-        context = zmq.Context()
-        cleanup.callback(context.destroy, linger=0)
-        try:
-            inbox = sockets.bind_inbox(context, socket_dir, sockets.SUPERVISOR)
-        except zmq.ZMQError as error:
-            where = f"{socket_dir.parent}: {zmq.strerror(error.errno or 0)}"
-            raise StreamrectError(f"cannot make a socket in {where}; set TMPDIR") from None
-
-        cores = count_cores()
-        graph, parts = spread(graph, sources, cores)
         crew = crew or cleanup.enter_context(Crew())
-        workers = [crew.hire() for _ in graph.workers()]
-        os.ftruncate(crew.memory_fd, len(workers) * SPAN_BYTES)
-        for own, worker in enumerate(workers):
-            places = bytes(out_dir), bytes(socket_dir), crew.memory_fd
-            plan = messages.encode(Plan(own, graph, parts, *places, cores))
-            worker.tell(b"%d\n%b" % (len(plan), plan))
-        addresses = [each.address for found in sources.values() for each in found if each.address]
-        status = Status(graph, partial(redact, urls=addresses))
-        _follow(workers, inbox, socket_dir, stop or Event(), status, on_status, verbose)
-        return status
+        while True:
+            placed, parts = spread(graph, sources, cores)
+            os.ftruncate(crew.memory_fd, 0)
+            os.ftruncate(crew.memory_fd, (1 + len(status.workers)) * SPAN_BYTES)
+            plan = Plan(0, placed, dict(sources), parts, os.fsencode(out_dir), cores)
+            plan = replace(plan, memory_fd=crew.memory_fd, resumed=resumed or status.restarts > 0)
+            began_s = time.monotonic()
+            try:
+                Shift(plan, crew, status, overseer).work()
+                return status
+            except WorkerLost as error:
+                if len(plan.cameras) < len(status.sources):  # files would be read twice
+                    raise
+                wait_s = 0 if time.monotonic() - began_s > _STEADY_S else 2 * wait_s
+                wait_s = min(max(wait_s, _FIRST_WAIT_S), _LONGEST_WAIT_S)
+                _log.warning("%s; starting the workers again in %g s", error, wait_s)
+            accounts = open_accounts(plan.cameras, crew.memory_fd)
+            status.restart({name: _settled(account) for name, account in accounts.items()})
+            on_status(status)
+            if overseer.stop.wait(wait_s):
+                return status
+            sources = {
+                origin: [_carried_on(source, accounts[source.name]) for source in found]
+                for origin, found in sources.items()
+            }
 
 
-def _follow(
-    workers: Sequence[WorkerProcess],
-    inbox: sockets.Socket,
-    socket_dir: Path,
-    stop: Event,
-    status: Status,
-    on_status: Callable[[Status], None],
-    verbose: bool,
-) -> None:
-    def hear(text: str) -> str:
-        text = status.hide(text)
-        if verbose:
-            sys.stderr.write(text)
-        return text
+def _settled(account: Account) -> dict[str, int]:
+    lost, dropped = account.admitted - account.done, account.received - account.admitted
+    return {"frames": account.done, "lost": lost, "dropped": dropped}
 
-    poller = zmq.Poller()
-    for readable in (inbox, *(worker.stderr_fd for worker in workers)):
-        poller.register(readable, zmq.POLLIN)
-    connecting = starting = len(workers)
-    stopping = False
-    while not status.done:
-        ready = dict(poller.poll(_POLL_MS))
-        for worker, stages in zip(workers, status.workers.values(), strict=True):
-            if cause := worker.cause_of_death(hear):
-                raise StreamrectError(f"the worker that runs {', '.join(stages)} {cause}")
-        if stop.is_set() and not stopping:
-            stopping = True
-            for worker in workers:
-                worker.tell(STOP)
-        match messages.decode(inbox.recv()) if inbox in ready else None:
-            case messages.Connected():
-                connecting -= 1
-                if not connecting:  # from here on, not even SIGKILL can leave a file behind
-                    shutil.rmtree(socket_dir)
-            case messages.Started():
-                starting -= 1
-                for worker in () if starting else workers:
-                    worker.tell(GO)
-            case Failed(text):
-                raise StreamrectError(status.hide(text))
-            case news if news:
-                status.note(news)
-                on_status(status)
+
+def _carried_on(source: SourceInfo, account: Account) -> SourceInfo:
+    if not account.received:
+        return source
+    before = source.earlier or Earlier(0, 0, 0)
+    time_s = account.time_s + max(time.time() - account.unix_s, 0.001)
+    earlier = Earlier(before.frames + account.received, time_s, max(before.tracks, account.track))
+    return replace(source, earlier=earlier)

@@ -20,4 +20,6 @@ def describe(error: BaseException) -> str:
     text = " ".join(str(error).split())
     if isinstance(error, StreamrectError):
         return text
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -18,31 +18,26 @@ from streamrect.engine.graph import Graph, build_graph, find_sources
 from streamrect.engine.status import Status
 from streamrect.engine.supervisor import run_graph
 from streamrect.errors import StreamrectError, UsageError
-from streamrect.frame import Light, Pose, Shot
-from streamrect.recognition.runs import Entry, read_shot
+from streamrect.frame import Shot
+from streamrect.outputs.reading import Entry, read_shot
 from streamrect.retention import LINES
 from streamrect.stages import DEFAULT_GRAPH
 
 FaceChoice = Literal["auto", "central", "largest"]
 
-_SINKS = ("annotate", "records", "report", "zmq")
+_SINKS = ("annotate", "csv", "push", "records", "report", "web", "zmq")
 _OWN_SINK = "evaluate"
 _PORTRAITS = 0.9
 """Where this share of pictures have a large central face, any other face is a bystander's."""
-
-
-class RecordedFace(Entry, frozen=True):
-    pose: Pose | None = None
-    light: Light | None = None
 
 
 class _Record(Struct, frozen=True):
     source: str
     width: int
     height: int
-    faces: list[RecordedFace]
+    faces: list[Entry]
 
-    def central_faces(self) -> list[RecordedFace]:
+    def central_faces(self) -> list[Entry]:
         def is_central(x: float, y: float, width: float, height: float) -> bool:
             away_px = math.hypot(x + (width - self.width) / 2, y + (height - self.height) / 2)
             return height > side_px / 5 and away_px < side_px * 0.4
@@ -54,7 +49,7 @@ class _Record(Struct, frozen=True):
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    faces: dict[Path, RecordedFace | None]
+    faces: dict[Path, Entry | None]
     """For each picture, the face that its labels are taken to mean."""
     problems: list[str]
     """A line for each picture that could not be read."""
@@ -89,7 +84,7 @@ class Pipeline:
         for source in (each for found in sources.values() for each in found):
             if source.kind != "still":
                 raise UsageError(f"{source.name} is not a picture; label single frames of it")
-        weights.fetch(item for node in graph.nodes for item in node.stage_class().weights)
+        weights.fetch(graph.weights())
 
         with TemporaryDirectory(prefix="streamrect-") as temporary:
             folder = Path(temporary)
@@ -134,7 +129,7 @@ def _role(name: str, use: object) -> str:
     return use.partition(".")[0] if isinstance(use, str) and "." in use else name
 
 
-def _choose(records: Sequence[_Record], choice: FaceChoice) -> dict[str, RecordedFace]:
+def _choose(records: Sequence[_Record], choice: FaceChoice) -> dict[str, Entry]:
     """The large central face. Failing that the largest, unless the set is one of portraits."""
     central = {record.source: record.central_faces() for record in records if record.faces}
     portraits = sum(map(bool, central.values())) >= _PORTRAITS * len(central)

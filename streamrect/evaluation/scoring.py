@@ -9,9 +9,10 @@ import numpy as np
 from streamrect.errors import UsageError
 from streamrect.evaluation.angles import score_light, score_pose
 from streamrect.evaluation.identity import lack, score_recognition
-from streamrect.evaluation.pipeline import Pipeline, RecordedFace
+from streamrect.evaluation.pipeline import Pipeline
 from streamrect.evaluation.scores import Scores
 from streamrect.labels import Row
+from streamrect.outputs.reading import Entry
 from streamrect.recognition.embedders import load_embedder
 
 
@@ -19,7 +20,7 @@ from streamrect.recognition.embedders import load_embedder
 class Evaluation:
     scores: dict[str, Scores]
     """Under "pose", "light" and each embedder's name, as far as they were asked for."""
-    faces: dict[Path, RecordedFace | None]
+    faces: dict[Path, Entry | None]
     """The estimates themselves, by `Row.file`."""
     problems: list[str]
     """A line for each picture that could not be read, and counts as a miss."""

@@ -9,17 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from streamrect.evaluation.pipeline import Pipeline, RecordedFace
+from streamrect.evaluation.pipeline import Pipeline
 from streamrect.experiments.results import COUNT, DEGREES, SHARE, TEXT, Result, Setup, Table
 from streamrect.experiments.shared import first_people
 from streamrect.labels import Labels, read_labels
+from streamrect.outputs.reading import Entry
 
 _VIEWS_DEG = {"left_profile": -90, "left_3quarter": -40, "right_3quarter": 40, "right_profile": 90}
 """The London Set publishes no geometry, so these are nominal."""
 _AZIMUTHS_DEG, _ELEVATIONS_DEG = (-25, -10, 10, 25), (-35, -20, 20, 45)
 
-Faces = Mapping[Path, RecordedFace | None]
-Angle = Callable[[RecordedFace], float | None]
+Faces = Mapping[Path, Entry | None]
+Angle = Callable[[Entry], float | None]
 
 
 def relative_angles(setup: Setup) -> Iterator[Result]:
@@ -66,13 +67,13 @@ def _apart(faces: Faces, one: Labels, other: Labels, angle: Angle) -> list[float
     return [len(both), len(found) / len(both), found.mean(), found.std()]
 
 
-def _yaw(face: RecordedFace) -> float | None:
+def _yaw(face: Entry) -> float | None:
     return face.pose.yaw_deg if face.pose else None
 
 
-def _azimuth(face: RecordedFace) -> float | None:
+def _azimuth(face: Entry) -> float | None:
     return face.light.azimuth_deg if face.light else None
 
 
-def _elevation(face: RecordedFace) -> float | None:
+def _elevation(face: Entry) -> float | None:
     return face.light.elevation_deg if face.light else None

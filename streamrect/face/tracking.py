@@ -50,15 +50,21 @@ class Landmarker(ABC):
 
 class Tracker:
     def __init__(
-        self, model: Landmarker, interval_s: float, max_gap_s: float, max_faces: int
+        self,
+        model: Landmarker,
+        interval_s: float,
+        max_gap_s: float,
+        max_faces: int,
+        earlier: int = 0,
     ) -> None:
+        """Tracks are numbered from one more than `earlier`."""
         self._interval_s = interval_s
         self._model = model
         self._max_gap_s = max_gap_s
         self._max_faces = max_faces
         self._tracks: list[Track] = []
         self._replaced: list[Track] = []
-        self._count = 0
+        self._count = earlier
         self._before_s = -math.inf
 
     def step(

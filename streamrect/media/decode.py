@@ -13,6 +13,7 @@ from av.stream import Disposition
 
 from streamrect.errors import StreamrectError
 from streamrect.media.address import Address
+from streamrect.picture import MOST_PIXELS, MOST_SIDE_PX, PAST_THE_LIMIT, too_large
 
 Timed = tuple[av.VideoFrame, float]
 """A frame and its time in seconds."""
@@ -22,6 +23,7 @@ _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 _PICTURE_FORMATS = ("image2", "_pipe", "gif", "apng")
 _INDEXED_FORMATS = ("mov", "matroska")
 """In these, a seek is exact and timestamps do not begin anew."""
+_LIMITS = {"max_pixels": str(MOST_PIXELS)}
 _SEEK_MARGINS_S = (0.0, 2.0, 20.0)
 _TIME_DIGITS = 6
 _MIN_STEP_S = 0.001
@@ -32,7 +34,7 @@ _TRUNCATED_S = 1.0
 def open_media(path: Path | str) -> InputContainer:
     """Open exactly this file: a colon is no protocol, and `%d` no pattern."""
     options = {"pattern_type": "none", "protocol_whitelist": "file"}
-    return av.open(f"file:{path}", container_options=options)
+    return av.open(f"file:{path}", container_options=options, options=_LIMITS)
 
 
 class VideoFile:
@@ -210,9 +212,17 @@ def _open_video(path: Path | Address, threads: int) -> tuple[InputContainer, av.
     ):
         container.close()
         raise StreamrectError(f"{path}: holds no video or picture that can be decoded")
+    width, height = stream.codec_context.width, stream.codec_context.height
+    if width * height > MOST_PIXELS or max(width, height) > MOST_SIDE_PX:
+        container.close()
+        raise StreamrectError(f"{path}: {too_large(width, height)}")
+    if not width and container.format.name.endswith(_PICTURE_FORMATS):
+        container.close()
+        raise StreamrectError(f"{path}: the picture is damaged, or {PAST_THE_LIMIT}")
+    stream.codec_context.options = dict(_LIMITS)
     stream.codec_context.thread_type = "AUTO"
     stream.codec_context.thread_count = threads
     if container.format.name.endswith(_PICTURE_FORMATS) and stream.codec_context.name == "mjpeg":
         # Otherwise half a JPEG passes for a whole one, with grey for the rest.
-        stream.codec_context.options = {"err_detect": "explode"}
+        stream.codec_context.options |= {"err_detect": "explode"}
     return container, stream

@@ -12,7 +12,9 @@ def _suffixes(names: str) -> frozenset[str]:
     return frozenset(f".{name}" for name in names.split())
 
 
-STILL_SUFFIXES = _suffixes("bmp jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tga tif tiff")
+STILL_SUFFIXES = _suffixes(
+    "bmp heic heif hif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tga tif tiff"
+)
 VIDEO_SUFFIXES = _suffixes(
     "264 265 3g2 3gp asf avi dav dv f4v flv h264 h265 hevc m2ts m2v m4v mjpeg mjpg mkv mov mp4 "
     "mpeg mpg mts mxf nut ogv ts vob webm wmv y4m"

@@ -2,30 +2,33 @@
 
 import time
 from pathlib import Path
+from typing import Literal
 
+from streamrect.files import append_whole, cut_to_whole_lines, write_whole
 from streamrect.retention import EARLIER_LINES, LINES, SHOTS, Retention, piece_name
 
 
 class Journal:
-    def __init__(self, out_dir: Path, retention: Retention | None) -> None:
+    def __init__(self, out_dir: Path, retention: Retention | None, resumed: bool = False) -> None:
         """Without `retention`, the whole run is one piece."""
         self._out_dir = out_dir
         self._retention = retention
         (out_dir / SHOTS).mkdir(parents=True, exist_ok=True)
-        self._begin()
+        if resumed and retention:
+            self._set_aside_unfinished()
+        self._begin("ab" if resumed else "wb")
 
     def save_shot(self, name: str, content: bytes) -> str:
         """Return its path from the run's folder. Call before writing the line that names it."""
         path = f"{self._shots}/{name}"
         if self._retention:  # only now, so that an hour with nothing in it leaves nothing
             (self._out_dir / self._shots).mkdir(exist_ok=True)
-        self._size_bytes += (self._out_dir / path).write_bytes(content)
+        self._size_bytes += write_whole(self._out_dir / path, content)
         return path
 
     def write_line(self, line: bytes) -> None:
         # One write for each line, so that a reader can follow the run.
-        self._size_bytes += self._file.write(line + b"\n")
-        self._file.flush()
+        self._size_bytes += append_whole(self._file, line + b"\n")
 
     def turn_if_due(self) -> None:
         """Call between lines."""
@@ -35,13 +38,23 @@ class Journal:
             if self._size_bytes:
                 (self._out_dir / EARLIER_LINES).mkdir(exist_ok=True)
                 (self._out_dir / LINES).rename(self._earlier(self._name))
-            self._begin()
+            self._begin("wb")
 
     def close(self) -> None:
         self._file.close()
 
-    def _begin(self) -> None:
-        self._file = (self._out_dir / LINES).open("wb")
+    def _set_aside_unfinished(self) -> None:
+        """Close the piece of a worker that was killed, under the name of its shots' folder."""
+        lines = self._out_dir / LINES
+        if not (lines.exists() and cut_to_whole_lines(lines)):
+            return
+        folders = sorted(path.name for path in (self._out_dir / SHOTS).glob("*Z*/"))
+        name = next((name for name in folders[-1:] if not self._earlier(name).exists()), None)
+        (self._out_dir / EARLIER_LINES).mkdir(exist_ok=True)
+        lines.rename(self._earlier(name or piece_name(lines.stat().st_mtime, self._is_taken)))
+
+    def _begin(self, mode: Literal["ab", "wb"]) -> None:
+        self._file = (self._out_dir / LINES).open(mode, buffering=0)
         self._size_bytes = 0
         self._began_unix_s = time.time()
         self._name = piece_name(self._began_unix_s, self._is_taken)

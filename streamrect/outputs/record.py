@@ -46,7 +46,7 @@ def face_fields(face: Face) -> Fields:
     }
     if face.camera_pose:
         fields["camera_pose"] = _pose(face.camera_pose)
-    return fields | _quality(face.quality, face.reasons)
+    return fields | _quality(face.quality, face.reasons) | extra_fields(face)
 
 
 def track_end_fields(end: TrackEnd) -> Fields:
@@ -55,7 +55,12 @@ def track_end_fields(end: TrackEnd) -> Fields:
         "first_frame": int(end.first_frame),
         "last_frame": int(end.last_frame),
         **(_quality(end.shot.quality, end.shot.reasons) if end.shot else _quality(None, ())),
+        **extra_fields(end),
     }
+
+
+def extra_fields(owner: Frame | Face | TrackEnd, key: str = "extras") -> Fields:
+    return {key: owner.extras} if owner.extras else {}
 
 
 def landmark_fields(landmarks: Landmarks) -> Fields:

@@ -33,6 +33,8 @@ class Segments:
         self._retention = retention
         self._max_bytes = max_bytes
         self._open: _Segment | None = None
+        for left in folder.glob(f"*{OPEN_VIDEO_SUFFIX}"):  # by a worker that was killed
+            left.rename(self._path(left.name.removesuffix(OPEN_VIDEO_SUFFIX), ".mp4"))
 
     def write(self, canvas: Canvas, time_s: float) -> None:
         form = canvas.width, canvas.height, canvas.matrix

@@ -8,8 +8,6 @@ import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer, OutputContainer
 
-_COPIED = {"aac", "mp3"}
-"""What MP4 holds and every browser plays. The rest becomes AAC."""
 _RATE_HZ = 48_000
 _SEEK_MARGIN_S = 1.0
 """Some containers land past the mark."""
@@ -20,6 +18,7 @@ Packets = Iterator["av.Packet[AudioStream]"]
 class Soundtrack:
     """The sound from `origin_s` on, counted from its file's start, is written from time zero.
 
+    What MP4 holds and every browser plays is copied, and the rest becomes AAC.
     Damage in the sound never fails a run: what cannot be read is left out.
     """
 
@@ -31,7 +30,9 @@ class Soundtrack:
         if origin_s > _SEEK_MARGIN_S:
             with suppress(av.FFmpegError):  # A file that cannot seek is read from its start.
                 source.seek(round((zero_s - _SEEK_MARGIN_S) * av.time_base))
-        if sound.codec_context.codec.canonical_name in _COPIED:
+        # AAC from a broadcast has its header in every packet, which a fragmented MP4 refuses.
+        codec = sound.codec_context.codec.canonical_name
+        if codec == "mp3" or (codec == "aac" and sound.codec_context.extradata):
             self._stream = output.add_stream_from_template(sound)
             packets = self._read()
         else:

@@ -1,11 +1,13 @@
 """Writes canvases as H.264 in MP4, at the times that they are given."""
 
-from contextlib import ExitStack
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
-from av.container import InputContainer
+from av.container import InputContainer, OutputContainer
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from streamrect.outputs.canvas import Canvas
@@ -13,13 +15,15 @@ from streamrect.outputs.soundtrack import Soundtrack
 
 _TICKS_PER_S = 90_000
 _TIME_BASE = Fraction(1, _TICKS_PER_S)
-_MP4_OPTIONS = {"movflags": "faststart", "movie_timescale": str(_TICKS_PER_S)}
-# Fragments play up to the last second whatever ends the process, and closing rewrites nothing.
-_LIVE_MP4_OPTIONS = {
-    "movflags": "empty_moov+default_base_moof",
+# Fragments play up to the last second whatever ends the process. Closing a file makes it a plain
+# MP4 in place. A camera's stays as it is, since no frame can wait for that.
+_MP4_OPTIONS = {
+    "movflags": "hybrid_fragmented+delay_moov",
+    "movie_timescale": str(_TICKS_PER_S),
     "frag_duration": "1000000",
     "flush_packets": "1",
 }
+_LIVE_MP4_OPTIONS = {"movflags": "empty_moov+default_base_moof"}
 _MATRIX_CODES = {"bt709": 1, "bt601": 6, "bt2020": 9}
 """From ITU-T H.273."""
 _START_SLACK_S = 0.1
@@ -47,16 +51,7 @@ class VideoWriter:
         # FFmpeg would read a relative name with a colon in it as a protocol.
         self._output = av.open(path.absolute(), "w", "mp4", options=muxing)
         self._files.enter_context(self._output)
-        # Without B-frames, packets come in the order shown, and each can end where the next begins.
-        options = {"preset": preset, "crf": str(crf), "bf": "0"}
-        if live:  # frames that wait in the encoder cost memory, and time when it is closed
-            options["tune"] = "zerolatency"
-        self._stream = self._output.add_stream("libx264", options=options, time_base=_TIME_BASE)
-        codec = self._stream.codec_context
-        codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
-        codec.colorspace, codec.color_range = _MATRIX_CODES[first.matrix], ColorRange.MPEG
-        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-        codec.thread_type = "FRAME"
+        self._stream = add_h264(self._output, first, {"preset": preset, "crf": str(crf)}, live=live)
 
         # An excerpt begins with its first frame, not with a blank as long as what was skipped.
         self._origin_s = first_s
@@ -80,16 +75,24 @@ class VideoWriter:
             pts = max(pts, self._pts + 1)
             self._interval = pts - self._pts
         self._pts = pts
-        frame = av.VideoFrame.from_numpy_buffer(canvas.i420, "yuv420p")
-        frame.pts, frame.time_base = pts, _TIME_BASE
-        self._encode(frame)
+        self._mux(self._stream.encode(to_frame(canvas, pts / _TICKS_PER_S)))
+
+    def copy_from(self, earlier: InputContainer, until_s: float) -> None:
+        """Begin with the frames before then, from a file that was written with these settings."""
+        end = round((until_s - self._origin_s) * _TICKS_PER_S)
+        for packet in earlier.demux(video=0):
+            if packet.pts is None or packet.pts >= end:
+                break
+            packet.stream, self._pts = self._stream, packet.pts
+            self._interval = packet.duration or self._interval
+            self._mux([packet])
 
     def close(self) -> None:
         with self._files:
-            self._encode(None)
+            self._mux(self._stream.encode(None))
 
-    def _encode(self, frame: av.VideoFrame | None) -> None:
-        for packet in self._stream.encode(frame):
+    def _mux(self, packets: "Iterable[av.Packet[Any]]") -> None:
+        for packet in packets:
             assert packet.pts is not None
             # It matters for the last frame alone, which is shown as long as the one before.
             packet.duration = self._interval
@@ -98,6 +101,37 @@ class VideoWriter:
                 self._soundtrack.write_until(end / _TICKS_PER_S)
             self.size_bytes += packet.size
             self._output.mux(packet)
+
+
+def add_h264(
+    output: OutputContainer, first: Canvas, options: dict[str, str], *, live: bool
+) -> av.VideoStream:
+    # Without B-frames, packets come in the order shown, and each can end where the next begins.
+    options = options | {"bf": "0"}
+    if live:  # frames that wait in the encoder cost memory, and time when it is closed
+        options["tune"] = "zerolatency"
+    stream = output.add_stream("libx264", options=options, time_base=_TIME_BASE)
+    codec = stream.codec_context
+    codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
+    codec.colorspace, codec.color_range = _MATRIX_CODES[first.matrix], ColorRange.MPEG
+    codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+    codec.thread_type = "FRAME"
+    return stream
+
+
+def to_frame(canvas: Canvas, time_s: float) -> av.VideoFrame:
+    frame = av.VideoFrame.from_numpy_buffer(canvas.i420, "yuv420p")
+    frame.pts, frame.time_base = round(time_s * _TICKS_PER_S), _TIME_BASE
+    return frame
+
+
+def count_frames(path: Path) -> int:
+    """Those that are whole, in a video of ours that may have been cut off."""
+    count = 0
+    with suppress(av.FFmpegError, IndexError), av.open(path.absolute()) as video:
+        for packet in video.demux(video=0):
+            count += bool(packet.size) and not packet.is_corrupt
+    return count
 
 
 def _first_picture_s(source: InputContainer) -> float:

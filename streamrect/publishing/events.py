@@ -1,5 +1,7 @@
 """What a subscriber receives. Fields have the names and meanings that they have in the records."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from msgspec import Struct
@@ -37,6 +39,10 @@ class _FrameEvent(_Event, frozen=True, kw_only=True):
     corrupt: bool = False
     monochrome: bool = False
     clock_break: bool = False
+    frame_extras: dict[str, Any] = {}
+    """Plugins' values on the frame."""
+    extras: dict[str, Any] = {}
+    """Those on what the event is about: a face, the end of a track, or for a pose, the frame."""
 
 
 class _FaceEvent(_FrameEvent, frozen=True, kw_only=True):
@@ -108,6 +114,7 @@ class FacePose(Struct, frozen=True, kw_only=True):
     quality: float | None
     reasons: tuple[str, ...]
     landmarks: FacePoints | None = None
+    extras: dict[str, Any] = {}
 
 
 class PoseEvent(_FrameEvent, frozen=True, kw_only=True, tag="pose"):
@@ -129,7 +136,7 @@ class GapEvent(_Event, frozen=True, kw_only=True, tag="gap"):
 
 
 class RestartEvent(_Event, frozen=True, kw_only=True, tag="restart"):
-    """Another run now answers, and its events follow. Its track numbers start again."""
+    """Another run now answers, and its events follow. Its track numbers may start again."""
 
     previous: str
     """The position reached in the run before. Whatever that run had after it is gone."""

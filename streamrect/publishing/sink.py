@@ -18,6 +18,7 @@ from streamrect.stage import Options, SourceInfo, Stage
 
 class PublishOptions(Options, frozen=True, kw_only=True):
     address: str | int = DEFAULT_ADDRESS
+    """What `--publish` sets: tcp://IP:PORT, or a port alone. Any but loopback needs keys."""
     pose: bool = False
     """Also send an event for every frame."""
     landmarks: bool = False
@@ -47,6 +48,7 @@ class Publish(Stage[PublishOptions]):
     """Publishes tracks, shots and poses over ZeroMQ."""
 
     per_source = False
+    before = ()
 
     @classmethod
     def check(cls, options: PublishOptions, sources: Sequence[SourceInfo]) -> None:
@@ -58,6 +60,15 @@ class Publish(Stage[PublishOptions]):
         if options.landmarks and not options.pose:
             raise UsageError("zmq.landmarks go in the pose events; set zmq.pose=true as well")
         check_port(address)
+
+    @classmethod
+    def greeting(cls, options: PublishOptions) -> str:
+        line = f"Publishing on {Address.parse(options.address)}"
+        if options.key:
+            line += ", encrypted, to listed keys only"
+        if count := options.wait_for:
+            line += f"; the run waits for {count} subscriber{'s' * (count > 1)}"
+        return line
 
     @classmethod
     def unread(cls, options: PublishOptions) -> frozenset[str]:
@@ -77,12 +88,14 @@ class Publish(Stage[PublishOptions]):
     def process(self, frame: Frame) -> Iterable[Frame]:
         publish = self._publisher.publish
         head = {"captured_unix_s": None} | record.frame_fields(frame)
+        head |= record.extra_fields(frame, "frame_extras")
         for face in frame.faces:
             if (frame.source, face.track) not in self._open_tracks:
                 self._open_tracks.add((frame.source, face.track))
                 publish("track_start", head | record.face_fields(face))
         if self.options.pose and not frame.interruption:
-            publish("pose", head | {"faces": [self._posed(face) for face in frame.faces]})
+            faces = [self._posed(face) for face in frame.faces]
+            publish("pose", head | {"faces": faces} | record.extra_fields(frame))
         for face in frame.faces:
             if face.shot:
                 rating = {"quality": float(face.shot.quality)} if face.quality is None else {}

@@ -18,12 +18,15 @@ from streamrect.engine.status import Status
 from streamrect.engine.supervisor import run_graph
 from streamrect.errors import UsageError
 from streamrect.media.files import STILL_SUFFIXES, VIDEO_SUFFIXES, find_files
+from streamrect.outputs.reading import read_records
 from streamrect.recognition.evidence import Evidence
 from streamrect.recognition.gallery import UNKNOWN, normalized
-from streamrect.recognition.runs import RecordedTrack, read_records, read_shots, read_tracks
+from streamrect.recognition.runs import RecordedTrack, read_shots, read_tracks
 
 _MIN_QUALITY = 0.35
 """More than is asked of a track: a poor picture stays, and resembles every poor stranger."""
+
+_OUTWARD = "zmq", "web", "push", "mqtt", "http-recognizer"
 
 
 @dataclass
@@ -44,10 +47,10 @@ def take_in(
         reason = f" ({intake.skipped[0]})" if intake.skipped else ""
         raise UsageError(f"{folder} needs a subfolder of pictures for each person{reason}")
     # Enrolment pictures are published to nobody, whatever the config says.
-    stages = {name: table for name, table in config.stages.items() if name != "zmq"}
+    stages = {name: table for name, table in config.stages.items() if name not in _OUTWARD}
     graph = build_graph(replace(config, stages=stages), {"annotate", "report"} & stages.keys())
     sources = find_sources(graph, list(owners))
-    weights.fetch(item for node in graph.nodes for item in node.stage_class().weights)
+    weights.fetch(graph.weights())
 
     with TemporaryDirectory(prefix="streamrect-") as temporary:
         run = Path(temporary)

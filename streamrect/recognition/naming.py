@@ -21,9 +21,9 @@ from streamrect.media.decode import VideoFile
 from streamrect.outputs.canvas import Canvas, Sprite, even
 from streamrect.outputs.images import encode_image
 from streamrect.outputs.palette import INK, track_color
+from streamrect.outputs.reading import Entry, read_records
 from streamrect.outputs.video import VideoWriter
 from streamrect.picture import ColorMatrix, Picture
-from streamrect.recognition.runs import Entry, read_records
 from streamrect.retention import OPEN_VIDEO_SUFFIX, VIDEOS
 from streamrect.run_folder import claim_run_folder
 

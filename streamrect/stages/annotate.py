@@ -1,23 +1,27 @@
 """The `annotate` sink: each source again, with what was found drawn over it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
+import av
 from msgspec import Meta
 
+from streamrect.files import write_whole
 from streamrect.frame import Frame
 from streamrect.outputs.canvas import Canvas
 from streamrect.outputs.images import encode_image
 from streamrect.outputs.names import file_stems
 from streamrect.outputs.overlay import Overlay
 from streamrect.outputs.segments import Segments
-from streamrect.outputs.video import VideoWriter
+from streamrect.outputs.video import VideoWriter, count_frames
 from streamrect.retention import VIDEOS
-from streamrect.stage import Options, Stage
+from streamrect.stage import Context, Options, SourceInfo, Stage
 
 _ONLY_VIDEO = "annotated.mp4"
+_END_OF_JPEG = b"\xff\xd9"
 Preset = Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium"]
 
 
@@ -38,17 +42,26 @@ class Annotate(Stage[AnnotateOptions]):
     """Writes an H.264 video for each video or camera, and a JPEG for each still."""
 
     per_source = False
+    before = ()
     outputs = (_ONLY_VIDEO, VIDEOS)
+
+    @classmethod
+    def frames_kept(cls, options: AnnotateOptions, context: Context) -> float:
+        assert context.source
+        path = _path(context, context.source, file_stems(context.sources))
+        if context.source.kind == "still":
+            return path.is_file() and path.read_bytes().endswith(_END_OF_JPEG)
+        return count_frames(path)
 
     def start(self) -> None:
         self._stems = file_stems(self.context.sources)
-        self._kinds = {source.name: source.kind for source in self.context.sources}
+        self._sources = {source.name: source for source in self.context.sources}
         self._open: dict[str, tuple[Overlay, VideoWriter]] = {}
-        cameras = [name for name, kind in self._kinds.items() if kind == "live"]
+        cameras = [name for name, source in self._sources.items() if source.kind == "live"]
         self._cameras = {name: self._new_camera(name, len(cameras)) for name in cameras}
 
     def process(self, frame: Frame) -> Iterable[Frame]:
-        if self._kinds[frame.source] == "still":
+        if self._sources[frame.source].kind == "still":
             self._write_still(frame)
         elif frame.source in self._cameras:
             self._write_camera(frame)
@@ -64,10 +77,13 @@ class Annotate(Stage[AnnotateOptions]):
             writer.close()
         return ()
 
+    def abandon(self) -> None:
+        self.flush()
+
     def _write_still(self, frame: Frame) -> None:
         rgb = Overlay(insets=self.options.insets).draw(frame).to_rgb()
         unpadded = rgb[: frame.picture.height, : frame.picture.width]
-        self._path(frame.source, ".jpg").write_bytes(encode_image(unpadded, ".jpg"))
+        write_whole(self._path(frame.source), encode_image(unpadded, ".jpg"))
 
     def _write_video(self, frame: Frame) -> None:
         if frame.source in self._open:
@@ -106,21 +122,33 @@ class Annotate(Stage[AnnotateOptions]):
         return Overlay(insets=options.insets), segments
 
     def _new_writer(self, first: Frame, canvas: Canvas) -> VideoWriter:
-        original = Path(first.source)
-        is_file = self._kinds[first.source] == "video" and original.is_file()
-        return VideoWriter(
-            self._path(first.source, ".mp4"),
-            canvas,
-            first.time_s,
-            original=original if is_file else None,
-            audio=self.options.audio,
-            preset=self.options.preset,
-            crf=self.options.crf,
-        )
+        original, path = Path(first.source), self._path(first.source)
+        earlier = self._sources[first.source].earlier
+        with ExitStack() as cleanup:
+            if earlier:
+                unfinished = cleanup.enter_context(av.open(path.absolute()))
+                path.unlink()
+            writer = VideoWriter(
+                path,
+                canvas,
+                earlier.first_s if earlier else first.time_s,
+                original=original if original.is_file() else None,
+                audio=self.options.audio,
+                preset=self.options.preset,
+                crf=self.options.crf,
+            )
+            if earlier:
+                writer.copy_from(unfinished, first.time_s)
+        return writer
 
-    def _path(self, source: str, suffix: str) -> Path:
-        alone = len(self._kinds) == 1 and self._kinds[source] == "video"
-        name = _ONLY_VIDEO if alone else f"{VIDEOS}/{self._stems[source]}{suffix}"
-        path = self.context.out_dir / name
+    def _path(self, source: str) -> Path:
+        path = _path(self.context, self._sources[source], self._stems)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+
+def _path(context: Context, source: SourceInfo, stems: Mapping[str, str]) -> Path:
+    if source.kind == "still":
+        return context.out_dir / VIDEOS / f"{stems[source.name]}.jpg"
+    alone = len(context.sources) == 1
+    return context.out_dir / (_ONLY_VIDEO if alone else f"{VIDEOS}/{stems[source.name]}.mp4")

@@ -49,7 +49,9 @@ class LandmarkStage(Stage[OptionsT]):
     def start(self) -> None:
         model, options = self.landmarker(), self.options
         self._scheme = model.scheme
-        self._tracker = Tracker(model, options.interval_s, options.max_gap_s, options.max_faces)
+        earlier = self.context.source and self.context.source.earlier
+        limits = options.interval_s, options.max_gap_s, options.max_faces
+        self._tracker = Tracker(model, *limits, earlier.tracks if earlier else 0)
         self._cuts = CutFinder()
         self._shape: tuple[int, ...] = ()
         self._counts = Counter(faces=0, tracks=0)

@@ -1,5 +1,7 @@
 """The `records` sink: a line of JSON for each frame, and the shots as PNG files."""
 
+import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,12 +16,14 @@ from streamrect.outputs.journal import Journal
 from streamrect.outputs.names import file_stems
 from streamrect.outputs.record import Fields
 from streamrect.retention import EARLIER_LINES, LINES, SHOTS
-from streamrect.stage import Options, Stage
+from streamrect.stage import Context, Options, Stage
 
 
 class RecordsOptions(Options, frozen=True, kw_only=True):
     landmarks: bool = False
     """Add each face's landmarks, which makes a line about twenty times as long."""
+    stdout: bool = False
+    """Also write each line to standard output, as `--stdout` does."""
 
 
 @dataclass
@@ -34,15 +38,23 @@ class Records(Stage[RecordsOptions]):
     """Writes faces.jsonl, and the pictures that it names under faces/."""
 
     per_source = False
+    before = ()
     outputs = (LINES, SHOTS, EARLIER_LINES)
 
     @classmethod
     def unread(cls, options: RecordsOptions) -> frozenset[str]:
         return frozenset({"picture"} if options.landmarks else {"picture", "landmarks"})
 
+    @classmethod
+    def frames_kept(cls, options: RecordsOptions, context: Context) -> float:
+        return math.inf  # Its lines are where resuming starts from.
+
     def start(self) -> None:
         context = self.context
-        self._journal = Journal(context.out_dir, context.retention if context.live else None)
+        self._journal = Journal(
+            context.out_dir, context.retention if context.live else None, context.resumed
+        )
+        self._echoes = self.options.stdout
         self._stems = file_stems(context.sources)
         self._cameras = {source.name for source in context.sources if source.kind == "live"}
         self._open_tracks: defaultdict[str, set[int]] = defaultdict(set)
@@ -57,7 +69,7 @@ class Records(Stage[RecordsOptions]):
         may_be_interrupted = frame.source in self._cameras and self._has_open_tracks(frame)
         if not frame.interruption:
             line = _Line(
-                record.frame_fields(frame),
+                record.frame_fields(frame) | record.extra_fields(frame),
                 [msgspec.structs.replace(face) for face in frame.faces],
                 [msgspec.structs.replace(end) for end in frame.tracks_ended],
                 [record.detection_fields(found) for found in frame.detections],
@@ -73,10 +85,13 @@ class Records(Stage[RecordsOptions]):
         self._journal.turn_if_due()
 
     def flush(self) -> Iterable[Frame]:
-        for line in self._held.values():
-            self._write(line)
+        while self._held:
+            self._write(self._held.pop(next(iter(self._held))))
         self._journal.close()
         return ()
+
+    def abandon(self) -> None:
+        self.flush()
 
     def summary(self) -> Mapping[str, int]:
         return {"shots": self._shots}
@@ -95,7 +110,14 @@ class Records(Stage[RecordsOptions]):
         fields["tracks_ended"] = [self._track_end(line, end) for end in line.ends]
         if line.detections:
             fields["detections"] = line.detections
-        self._journal.write_line(msgspec.json.encode(fields))
+        text = msgspec.json.encode(fields)
+        self._journal.write_line(text)
+        try:
+            if self._echoes:
+                sys.stdout.buffer.write(text + b"\n")
+        except BrokenPipeError:  # The reader has had enough.
+            self._echoes = False
+            self.context.stop()
 
     def _face(self, line: _Line, face: Face) -> Fields:
         paths = self._save(face.shot, line, f"t{face.track}.f{line.fields['frame']:06d}")

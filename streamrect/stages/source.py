@@ -23,6 +23,7 @@ from streamrect.media.camera import Camera
 from streamrect.media.convert import is_monochrome, to_pictures
 from streamrect.media.decode import Timed, VideoFile
 from streamrect.media.files import STILL_SUFFIXES, VIDEO_SUFFIXES, find_files
+from streamrect.media.photos import is_photo, read_photo
 from streamrect.stage import Source, SourceInfo
 from streamrect.stages.cameras import Access, CameraOptions, address, logged_in, merged
 
@@ -91,10 +92,9 @@ class AvSource(Source[SourceOptions]):
     def _camera(self, source: SourceInfo) -> Camera:
         name, options = source.name, self.options
         if name not in self._cameras:
+            left_s = options.end_s - (source.earlier.time_s if source.earlier else 0)
             where = address(source.address, merged(options, options.cameras.get(name)))
-            self._cameras[name] = Camera(
-                name, where, options.threads or 1, self._decoders, options.end_s
-            )
+            self._cameras[name] = Camera(name, where, options.threads or 1, self._decoders, left_s)
         return self._cameras[name]
 
     def _file(self, source: SourceInfo) -> Iterator[Frame]:
@@ -116,6 +116,12 @@ def _read(
 ) -> Iterator[tuple[Frame, float]]:
     """Yield each frame with the share of the file that it completes."""
     still = source.kind == "still"
+    if still and is_photo(Path(source.name)):
+        picture = read_photo(Path(source.name))
+        frame = Frame(source=source.name, index=0, time_s=0, picture=picture)
+        frame.monochrome = is_monochrome(picture)
+        yield frame, 1
+        return
     with VideoFile(_place(source, options), 1 if still else threads) as file:
         # FFmpeg reads a picture's print resolution as the shape of its pixels. No viewer does.
         pixel_aspect = 1 if still else file.pixel_aspect
@@ -154,7 +160,7 @@ def _frames(file: VideoFile, source: SourceInfo, options: SourceOptions) -> Iter
 
 def _identify(path: Path, options: SourceOptions) -> SourceInfo:
     name = os.fsencode(path).decode(errors="backslashreplace")  # messages and records are UTF-8
-    if path.suffix.lower() in STILL_SUFFIXES:
+    if path.suffix.lower() in STILL_SUFFIXES or is_photo(path):
         return SourceInfo(name=name, kind="still")
     with suppress(StreamrectError), VideoFile(path) as file:  # reported when it is read
         if path.suffix.lower() not in VIDEO_SUFFIXES and file.is_still():
@@ -183,6 +189,8 @@ def _check_any_readable(sources: Sequence[SourceInfo], options: SourceOptions) -
     problems = []
     for source in sources:
         try:
+            if is_photo(Path(source.name)):
+                return
             with VideoFile(_place(source, options)) as file:
                 next(_frames(file, source, options))
         except StreamrectError as error:

@@ -1,0 +1,1 @@
+"""What is installed, described for people and for editors."""
