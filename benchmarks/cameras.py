@@ -1,4 +1,4 @@
-"""How soon frames flow after a server's return, how soon Ctrl-C ends a run, and memory over time.
+"""How soon frames flow after a server's return, and how soon Ctrl-C ends a run.
 
 The default graph watches the sample at 720p through MediaMTX, which is killed again and again.
 It needs Linux, and mediamtx on PATH.
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import cv2
-from harness import footprint, print_table
+from harness import print_table
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from live import Run
@@ -22,9 +22,6 @@ from rtsp import Server, write_clip
 from staged import sample_frames
 
 RATE_HZ, KEYFRAME_EVERY = 15, 30
-WARM_UP_ROUNDS = 3
-SMALL_REPORT = "--set", "report.max_tracks=4"
-"""So that its store of tracks is full after the warm-up, and any further growth is a leak."""
 
 
 def first_capture_after(run, unix_s):
@@ -46,13 +43,13 @@ def main():
     parser.add_argument("--watch-s", type=float, default=4, help="of video in each round")
     arguments = parser.parse_args()
     rng = random.Random(0)
-    returns_s, footprints = [], []
+    returns_s = []
     with tempfile.TemporaryDirectory() as name, Server(folder := Path(name)) as server:
         pictures = (cv2.resize(rgb, (1280, 720)) for rgb in sample_frames()[::2])
         clip = write_clip(
             folder / "a.mp4", pictures, rate_hz=RATE_HZ, keyframe_every=KEYFRAME_EVERY
         )
-        with Run(folder, server.play("door", clip), *SMALL_REPORT) as run:
+        with Run(folder, server.play("door", clip)) as run:
             run.until(run.lines)
             for _ in range(arguments.rounds):
                 server.kill()
@@ -61,7 +58,6 @@ def main():
                 back_unix_s = time.time()
                 returns_s.append(first_capture_after(run, back_unix_s) - back_unix_s)
                 time.sleep(arguments.watch_s)
-                footprints.append(footprint(run.process.pid))
             asked_s = time.monotonic()
             status = run.stop()
             stop_s = time.monotonic() - asked_s
@@ -71,11 +67,6 @@ def main():
     print_table(
         ["Restarts", "Return to first record, median s", "Most s", "Ctrl-C to exit, s", "Status"],
         [[*row, f"{stop_s:.2f}", status]],
-    )
-    rounds = sorted({WARM_UP_ROUNDS, (WARM_UP_ROUNDS + len(footprints)) // 2, len(footprints)})
-    print_table(
-        ["After restart", "Memory, MB", "Threads", "Open files"],
-        [[n, *footprints[n - 1]] for n in rounds if n <= len(footprints)],
     )
 
 

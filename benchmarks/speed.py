@@ -125,12 +125,13 @@ class Bench:
             "ms",
         )
 
-    def cameras(self, settings, label):
-        clip = camera_clip(self.data, self.work, "720p, one face", CAMERA_HZ)
-        seen = watch(clip, CAMERAS, settings, 30, self.work)
+    def cameras(self, crf):
+        clip = camera_clip(self.data, self.work, "720p, one face", CAMERA_HZ, crf)
+        seen = watch(clip, CAMERAS, [NO_VIDEO], 30, self.work)
         spans = [[event.frame for _, event in heard] for heard in seen.heard]
         dropped = 1 - sum(map(len, spans)) / sum(span[-1] - span[0] + 1 for span in spans)
-        name = f"{CAMERAS} cameras, 720p at {CAMERA_HZ} frames/s, {label}"
+        mbit_s = 8e-6 * clip.stat().st_size * scenes.RATE_HZ / scenes.LOOP_FRAMES
+        name = f"{CAMERAS} cameras, 720p at {CAMERA_HZ} frames/s and {mbit_s:.1f} Mbit/s"
         yield f"{name}: dropped", 100 * dropped, 1, "%"
         yield f"{name}: p99 delay", np.percentile(seen.delays_ms, 99), 150, "ms"
         yield f"{name}: the senders and server, of one core", 100 * seen.senders_share, None, "%"
@@ -227,7 +228,8 @@ def main():
     }
     limits = {
         "every frame": bench.every_frame,
-        "cameras": partial(bench.cameras, [NO_VIDEO], "without the video"),
+        "cameras": partial(bench.cameras, 23),
+        "cameras, at a high bit rate": partial(bench.cameras, 20),
         "memory": bench.memory,
         "start-up": bench.start_up,
     }

@@ -38,13 +38,13 @@ class Watched:
         return [1000 * (at_s - e.captured_unix_s) for pairs in self.heard for at_s, e in pairs]
 
 
-def camera_clip(data, work, name, rate_hz):
+def camera_clip(data, work, name, rate_hz, crf=20):
     """A scene, encoded as a camera would. It is kept in `work`."""
-    path = work / f"camera-{name.split(',')[0]}-{rate_hz}.mp4"
+    path = work / f"camera-{name.split(',')[0]}-{rate_hz}-{crf}.mp4"
     if not path.exists():
         pictures = islice(scenes.pictures(data, name), 0, None, scenes.RATE_HZ // rate_hz)
         every = KEYFRAME_EVERY_S * rate_hz
-        rtsp.write_clip(work / "part.mp4", pictures, rate_hz=rate_hz, keyframe_every=every)
+        rtsp.write_clip(work / "part.mp4", pictures, rate_hz=rate_hz, keyframe_every=every, crf=crf)
         (work / "part.mp4").rename(path)
     with av.open(path) as clip:
         print(f"{path.name} has {clip.bit_rate / 1e6:.1f} Mbit/s.", file=sys.stderr)

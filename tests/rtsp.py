@@ -30,9 +30,14 @@ _ENCODER_OPTIONS = {
 }
 
 
-def write_clip(path, pictures, *, rate_hz=15, codec="libx264", keyframe_every=15):
+def write_clip(path, pictures, *, rate_hz=15, codec="libx264", keyframe_every=15, crf=20):
     """Encode RGB pictures as a camera would: no B-frames, and headers on every keyframe."""
-    options = {"preset": "veryfast", "tune": "zerolatency", "crf": "20", "g": str(keyframe_every)}
+    options = {
+        "preset": "veryfast",
+        "tune": "zerolatency",
+        "crf": str(crf),
+        "g": str(keyframe_every),
+    }
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate_hz, options | _ENCODER_OPTIONS[codec])
         for index, rgb in enumerate(pictures):

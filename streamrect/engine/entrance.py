@@ -90,7 +90,7 @@ class Entrance:
         self._queue_frames = _MAX_QUEUED_FRAMES
         if plan.cameras:  # a frame in a queue only grows old: admit just enough to use the cores
             busy = min(len(self._feeds) + 1, stage.context.cores, _MAX_LIVE_FRAMES)
-            self._queue_frames = settings.live_frames or max(busy, 2)
+            self._queue_frames = settings.live_frames or max(busy, 2) + plan.graph.in_lanes(name)
         self._admitted = 0
         self._queued_frames = 0
         self._queued_bytes = 0

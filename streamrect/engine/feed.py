@@ -1,5 +1,6 @@
-"""A live source, read without pause on a thread of its own. Only its newest frame waits."""
+"""A live source, read without pause on a thread of its own. Its newest frame or two wait."""
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable
@@ -18,7 +19,8 @@ from streamrect.frame import Frame
 from streamrect.stage import Earlier, Source
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.125, 1.0
-_STALE_S = 0.08
+_OVERLOAD_S = 0.3
+_STALE_S = 0.09
 """A frame that has waited this long for credit gives way. Its camera keeps its turn."""
 _STEADY_S = 10.0
 """A connection that drops sooner does not reset the wait, or a faulty camera would spin it."""
@@ -43,7 +45,7 @@ class Feed:
         self._waiting: deque[Frame | None] = deque()  # None is where a connection ended
         self._ended = Event()
         self._latest: Frame | None = None
-        self._put_s = 0.0
+        self._put_s = self._dropped_s = -math.inf
         self._state = ""
 
     def start(self) -> None:
@@ -119,9 +121,17 @@ class Feed:
                 self.account.time_s, self.account.unix_s = frame.time_s, time.time()
                 self._say(f"connected, {frame.picture.width}x{frame.picture.height}")
                 self.counts["corrupt"] += frame.corrupt
-                if self._waiting and (stale := self._waiting[-1]):
-                    self._waiting.pop()
-                    frame.clock_break |= stale.clock_break
+                # One frame may outlast a hiccup. Under a lasting overload, only the newest waits.
+                overloaded = time.monotonic() < self._dropped_s + _OVERLOAD_S
+                if (
+                    len(self._waiting) > 1
+                    or overloaded
+                    or time.monotonic() > self._put_s + _STALE_S
+                ):
+                    while self._waiting and (stale := self._waiting[-1]):
+                        self._waiting.pop()
+                        frame.clock_break |= stale.clock_break
+                        self._dropped_s = time.monotonic()
             self._waiting.append(frame)
             self._put_s = time.monotonic()
         self._wake()

@@ -77,6 +77,9 @@ class Graph(Struct, frozen=True, kw_only=True):
             chain += after
         return chain
 
+    def in_lanes(self, name: str) -> bool:
+        return any(node.name == name and node.lanes > 1 for node in self.nodes)
+
     def is_joined(self, origin: str) -> bool:
         """Whether a source stage's videos are taken in parts, and joined for the stages after."""
         chain = self.chain(origin)

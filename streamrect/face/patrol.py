@@ -19,6 +19,7 @@ _NEWCOMER_PX = 24
 _AROUND = np.ones((9, 9), np.uint8)
 _HEAD, _BODY = (-0.3, -0.6, 1.3, 1), (-1.3, 1, 2.3, 6)
 """Left, top, right and bottom, in a face's widths and heights from its corner."""
+_BUSY_FACTOR = 3
 _WHOLE_INTERVAL_S = 10.0
 """Even a still tile is scanned now and then, in case its face was missed."""
 
@@ -46,8 +47,13 @@ class Patrol:
         ]
         self._before_s = -math.inf
 
-    def due(self, small: Pixels, time_s: float, cut: bool = False) -> list[Tile]:
-        """The tiles, or parts of tiles, to scan now, given the frame's thumbnail."""
+    def due(
+        self, small: Pixels, time_s: float, cut: bool = False, busy: bool = False
+    ) -> list[Tile]:
+        """The tiles, or parts of tiles, to scan now, given the frame's thumbnail.
+
+        On a `busy` machine scans are put off a while, which is better than dropping frames.
+        """
         step_s, self._before_s = time_s - self._before_s, time_s
         if cut or math.isinf(step_s):
             chosen = [(post, post.tile) for post in self._posts]
@@ -55,6 +61,8 @@ class Patrol:
             # Little more than keeps the cadence, so that the work is spread evenly over frames.
             budget = sum(min(step_s / max(post.interval_s, 1e-6), 1) for post in self._posts)
             posts = sorted(self._posts, key=lambda post: (post.interval_s, post.scanned_s))
+            if busy:
+                posts = [p for p in posts if time_s - p.scanned_s >= _BUSY_FACTOR * p.interval_s]
             wanted = ((post, tile) for post in posts if (tile := self._wanted(post, small, time_s)))
             chosen = list(islice(wanted, math.ceil(budget) + 1))
         for post, tile in chosen:

@@ -1,8 +1,10 @@
 """Encoding pictures as files."""
 
+from functools import lru_cache
 from typing import Literal
 
 import cv2
+import numpy as np
 
 from streamrect.arrays import Pixels
 from streamrect.frame import Shot
@@ -26,5 +28,11 @@ def encode_shot(shot: Shot) -> dict[str, bytes]:
     return {
         "frontal": encode_image(shot.frontal, ".png", *settings),
         "aligned": encode_image(shot.aligned, ".png", *settings),
-        "mask": encode_image(shot.mask, ".png"),
+        "mask": _encode_mask(shot.mask.tobytes(), len(shot.mask)),
     }
+
+
+@lru_cache(maxsize=16)
+def _encode_mask(levels: bytes, rows: int) -> bytes:
+    """The routine shots of a track share a few masks."""
+    return encode_image(np.frombuffer(levels, np.uint8).reshape(rows, -1), ".png")

@@ -4,9 +4,9 @@ import time
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 import cv2
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from streamrect.arrays import Pixels
 from streamrect.frame import Shot
@@ -15,6 +15,9 @@ from streamrect.outputs.history import RunHistory, TrackHistory
 from streamrect.outputs.images import encode_image
 from streamrect.outputs.palette import track_color
 from streamrect.stage import SourceInfo
+
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 _MAX_NAMED_SOURCES = 20
 
@@ -45,7 +48,9 @@ def render_report(history: RunHistory, sources: Sequence[SourceInfo]) -> str:
 
 
 @cache
-def _template() -> Template:
+def _template() -> "Template":
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # late, for a quicker start
+
     environment = Environment(
         loader=PackageLoader("streamrect.outputs"),
         autoescape=True,

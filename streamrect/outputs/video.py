@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from fractions import Fraction
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import av
+from av.bitstream import BitStreamFilterContext
 from av.container import InputContainer, OutputContainer
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
@@ -80,9 +82,10 @@ class VideoWriter:
     def copy_from(self, earlier: InputContainer, until_s: float) -> None:
         """Begin with the frames before then, from a file that was written with these settings."""
         end = round((until_s - self._origin_s) * _TICKS_PER_S)
-        for packet in earlier.demux(video=0):
-            if packet.pts is None or packet.pts >= end:
-                break
+        # The muxer takes packets to be framed as the encoder frames them.
+        reframe = BitStreamFilterContext("h264_mp4toannexb", earlier.streams.video[0])
+        wanted = takewhile(lambda p: p.pts is not None and p.pts < end, earlier.demux(video=0))
+        for packet in (each for stored in wanted for each in reframe.filter(stored)):
             packet.stream, self._pts = self._stream, packet.pts
             self._interval = packet.duration or self._interval
             self._mux([packet])

@@ -1,5 +1,6 @@
 """The `detect` stage: proposes places where a track may start."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Annotated, ClassVar
@@ -24,6 +25,8 @@ from streamrect.stage import Options, Stage
 from streamrect.weights import FACE_DETECTOR
 
 _FACES_PER_SHORT_SIDE = 24
+_LATE_S = 0.03
+"""A camera's frame that is this old shows that the machine is busy."""
 _LEGIBLE_PX = 20
 """In a video a smaller face may yet come closer. In a still it is of no use."""
 
@@ -68,7 +71,8 @@ class DetectStage(Stage[DetectOptions]):
             self._patrol = Patrol(tiles, size, options.interval_s, options.small_interval_s)
         small = thumbnail(picture)
         frame.cut = self._cuts.is_cut(small)
-        due = self._patrol.due(small, frame.time_s, frame.cut)
+        late = bool(frame.captured_unix_s and time.time() - frame.captured_unix_s > _LATE_S)
+        due = self._patrol.due(small, frame.time_s, frame.cut, late)
         found = [detection for tile in due for detection in self.scan(picture, tile)]
         found = suppress(found)
         if found:

@@ -189,7 +189,7 @@ def _check_any_readable(sources: Sequence[SourceInfo], options: SourceOptions) -
     problems = []
     for source in sources:
         try:
-            if is_photo(Path(source.name)):
+            if source.cuts_s or is_photo(Path(source.name)):  # Finding cuts has read it already.
                 return
             with VideoFile(_place(source, options)) as file:
                 next(_frames(file, source, options))
