@@ -24,9 +24,9 @@ class Access(Options, frozen=True, kw_only=True):
     timeout_s: Annotated[float, Meta(gt=0, le=3600)] | None = None
     """How long a camera may be silent before it is opened anew. The default is 5."""
     verify_tls: bool | None = None
-    """False accepts any certificate."""
+    """False accepts any certificate. To trust a camera's own instead, name it in SSL_CERT_FILE."""
     ffmpeg: dict[str, str | int | float] | None = None
-    """Options for FFmpeg's demuxer, such as a device's `video_size`."""
+    """Options for FFmpeg's demuxer, such as a device's `video_size` and `framerate`."""
 
 
 class CameraOptions(Access, frozen=True, kw_only=True):

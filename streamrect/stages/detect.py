@@ -33,14 +33,20 @@ _LEGIBLE_PX = 20
 
 class DetectOptions(Options, frozen=True, kw_only=True):
     min_face_px: Annotated[float, Meta(ge=20, le=10_000)] | None = None
-    """The smallest face to look for. By default, 1/24 of the picture's short side."""
+    """The smallest face to look for. Halving it quadruples the work.
+
+    By default 1/24 of the picture's short side, but at least 11, and in a still 20.
+    """
     min_score: Annotated[float, Meta(gt=0, lt=1)] = 0.35
+    """It can be low, because `landmark` checks every detection."""
     interval_s: Annotated[float, Meta(ge=0, le=3600)] = 0.25
     """Between scans of the whole picture, while it changes. 0 scans every frame."""
     small_interval_s: Annotated[float, Meta(ge=0, le=3600)] = 1.0
-    """The same, for the finer tiles that find small faces."""
+    """The same, for the finer tiles, which find faces under about 1/7 of the short side."""
     include: tuple[Zone, ...] = ()
+    """Zones in which tracks may start. By default, anywhere."""
     exclude: tuple[Zone, ...] = ()
+    """Zones in which they may not."""
 
     def __post_init__(self) -> None:
         draw_zones(self.include, self.exclude)

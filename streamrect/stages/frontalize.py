@@ -25,6 +25,7 @@ _REFRESH_S = 2.0
 
 class FrontalizeOptions(Options, frozen=True, kw_only=True):
     template: TemplateName = "arcface112"
+    """ArcFace's five-point layout, or dlib's face chip with padding 0.25."""
     shots: Literal["improving", "every_frame"] = "improving"
     """`improving` gives a track's first frame, then only clearly better ones."""
     head_model: str | None = None

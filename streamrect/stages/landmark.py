@@ -25,9 +25,12 @@ from streamrect.weights import FACE_LANDMARKS
 
 class LandmarkOptions(Options, frozen=True, kw_only=True):
     interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.3
-    """The longest that optical flow stands in for the network. 0 runs it on every frame."""
+    """The longest that optical flow stands in for the networks. A head that moves gets 40% of it.
+
+    0 runs every model on every frame, which also follows lips and lids.
+    """
     max_gap_s: Annotated[float, Meta(ge=0, le=3600)] = 3.0
-    """How long a face may be hidden and still keep its track."""
+    """How long a face may be hidden and still keep its track. Its end is told that much later."""
     max_faces: Annotated[int, Meta(ge=1, le=1000)] = 256
     """The most faces in one frame. The best detections go first."""
 

@@ -20,7 +20,10 @@ class ResidualOptions(EstimateOptions, frozen=True, kw_only=True):
     search: Search = "regression"
     """`regression` is the paper's Algorithm 1. `brute_force` gives the gallery's nearest angles."""
     kernels_deg: tuple[_Width, _Width] = KERNELS_DEG
-    """The widths of the regression's weights: for yaw, and for the other three angles."""
+    """The widths of the regression's weights: for yaw, and for the other three angles.
+
+    A narrower first one is better near the front, and worse near profile.
+    """
     warm_start: bool = True
     """Start the regression from the track's last estimate."""
 

@@ -13,7 +13,7 @@ from streamrect.stage import Options, Stage
 
 class SmoothOptions(Options, frozen=True, kw_only=True):
     lookahead_frames: Annotated[int, Meta(ge=0, le=8)] = 8
-    """How many later frames each estimate may draw on. 0 is causal, as live sources always are."""
+    """How many later frames each estimate may draw on. 0 is causal, as cameras always are."""
 
 
 class Smooth(Stage[SmoothOptions]):
