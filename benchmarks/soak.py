@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -69,7 +69,9 @@ class Site:
         """Of the whole run, and the supervisor's own threads and open files."""
         pid = self.run.process.pid
         own = (len(list(Path(f"/proc/{pid}/{kind}").iterdir())) for kind in ("task", "fd"))
-        return *footprint(pid), *own
+        with suppress(OSError, TypeError):  # A worker has just gone, which the restarts will show.
+            return *footprint(pid), *own
+        return None
 
 
 def frames_by_camera(out):
@@ -109,7 +111,7 @@ def main():
         for number in range(arguments.kills + 1):
             due_s = began_s + 60 * arguments.minutes * (number + 1) / (arguments.kills + 1)
             time.sleep(max(due_s - time.monotonic(), 0))
-            sizes.append(site.footprint())
+            sizes.append(site.run.until(site.footprint))
             print(number, *sizes[-1], file=sys.stderr, flush=True)
             if number < arguments.kills:
                 early = ["worker"] * 4 * (number < arguments.kills / 3)
@@ -118,6 +120,11 @@ def main():
         status = site.run.stop(signal.SIGTERM)
         site.listener.wait(10)
         counts = Counter(json.loads(site.run.said.splitlines()[-1])["counts"])
+        print(
+            *(line for line in site.run.said.splitlines() if '"info"' not in line),
+            sep="\n",
+            file=sys.stderr,
+        )
         numbers, tracks = frames_by_camera(site.run.out)
         events, skipped = skipped_events(site.heard)
 

@@ -12,8 +12,8 @@ from streamrect.engine.wiring import Wiring
 
 HEAD = """# Reference
 
-`python docs/make_reference.py` writes this page from the code. [Running](running.md#configs) explains configs,
-and `streamrect plugins show NAME` gives the same for any installed plugin.
+`python docs/make_reference.py` writes this page from the code. [Running](running.md#configs)
+explains configs, and `streamrect plugins show NAME` gives the same for any installed plugin.
 """
 
 

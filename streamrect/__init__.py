@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from streamrect.publishing.events import (
         Event,
         GapEvent,
+        OutageEvent,
         PoseEvent,
         RestartEvent,
         RunEndEvent,
@@ -66,6 +67,7 @@ __all__ = [
     "Landmarks",
     "Light",
     "Options",
+    "OutageEvent",
     "Picture",
     "Pipeline",
     "Pose",

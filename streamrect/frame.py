@@ -5,9 +5,10 @@ Axes: x to the picture's right, y up, z toward the camera. Positions in pixels h
 
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
-from streamrect.arrays import Box, Floats, Pixels
+from streamrect.arrays import Box, Floats, Pixels, shape_of
 from streamrect.picture import Picture
 
 CLEAR_GAIN = 0.1
@@ -22,7 +23,16 @@ class Detection(Struct, frozen=True):
     roll_deg: float = 0.0
 
 
-class HeadFit(Struct, frozen=True, eq=False):
+class _Bulky(Struct, frozen=True):
+    """Prints its arrays' shapes, and not their contents."""
+
+    def __repr__(self) -> str:
+        values = ((name, getattr(self, name)) for name in self.__struct_fields__)
+        shown = (f"{k}={shape_of(v) if isinstance(v, np.ndarray) else repr(v)}" for k, v in values)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class HeadFit(_Bulky, frozen=True, eq=False):
     """The head model laid over one face in one frame. It is never smoothed."""
 
     rotation: Floats
@@ -35,7 +45,7 @@ class HeadFit(Struct, frozen=True, eq=False):
     """How far the landmarks are from any head: about 1 on a face, and 3 or more off it."""
 
 
-class HeadHint(Struct, frozen=True, eq=False):
+class HeadHint(_Bulky, frozen=True, eq=False):
     """What a landmark model saw of the head, beyond the places of its points."""
 
     head: HeadFit
@@ -45,7 +55,7 @@ class HeadHint(Struct, frozen=True, eq=False):
     """For each point, the chance that hair, a hand or the background shows in its place."""
 
 
-class Landmarks(Struct, frozen=True, eq=False):
+class Landmarks(_Bulky, frozen=True, eq=False):
     scheme: str
     """Names the points' order: "mesh468" or "ibug68"."""
     points_px: Floats
@@ -87,7 +97,7 @@ class Light(Struct, frozen=True):
     """Only from a method that classifies."""
 
 
-class Shot(Struct, frozen=True, eq=False):
+class Shot(_Bulky, frozen=True, eq=False):
     """Pictures of one face, cut to a recognizer's template."""
 
     frontal: Pixels
@@ -155,12 +165,16 @@ class Frame(Struct, kw_only=True):
     It repeats the number, times and picture of the frame before it, and has no faces. Open tracks
     end on it. A sink takes its `tracks_ended` and nothing else.
     """
+    outage: str = ""
+    """On an interruption: why, if the camera is moving to another node of a cluster."""
     last: bool = False
     """Every source ends with exactly one such frame, and open tracks end on it."""
     stopped: bool = False
     """It is `last` only because the run was stopped."""
     cut: bool | None = None
     """Whether a new scene begins here; None until a stage has looked."""
+    preview: bytes | None = None
+    """For the dashboard, where the pixels stay on another node: a small JPEG with overlays."""
     part: int = 0
     """Set by the engine, to put the parts of the input back in order."""
     detections: list[Detection] = []

@@ -1,35 +1,48 @@
 """A checked graph and its sources, and all that surrounds running them into a folder."""
 
+import hashlib
 import logging
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
-from streamrect import resume, weights
-from streamrect.engine.graph import Graph, find_sources
+from streamrect import buckets, resume, weights
+from streamrect.engine.graph import DASHBOARD, Graph, find_sources
 from streamrect.engine.process import Crew
 from streamrect.engine.status import Status
 from streamrect.engine.supervisor import run_graph
 from streamrect.errors import UsageError
 from streamrect.keeping import keeping
-from streamrect.run_folder import claim_run_folder, new_run_folder
+from streamrect.run_folder import claim_run_folder, new_run_folder, note_problems, noted_problems
 from streamrect.stage import Window
 
+if TYPE_CHECKING:
+    from streamrect.cluster.split import Split
+
 _log = logging.getLogger(__name__)
-_DASHBOARD = "streamrect.web.sink:Web"
 
 
 class Job:
     """Making one checks everything that can be checked, and writes nothing."""
 
-    def __init__(self, graph: Graph, inputs: Sequence[str]) -> None:
+    def __init__(self, graph: Graph, inputs: Sequence[str], cluster: str | None = None) -> None:
         self.graph = graph
+        self._cluster = cluster
+        self._split = None if cluster is None else _split(graph)
+        self.bucket = ""
+        """Where the folder goes once the run has ended, if anywhere."""
         self.sources = find_sources(graph, inputs)
         found = [source for each in self.sources.values() for source in each]
         self.names = [source.name for source in found]
         self.live = any(source.kind == "live" for source in found)
+        if cluster is not None and len({source.kind == "live" for source in found}) > 1:
+            raise UsageError("--cluster takes cameras or files, but not both in one run")
         self.resumed = False
+        self._problems: dict[str, str] = {}
         weights.fetch(graph.weights())
         for node in graph.nodes:
             if greeting := node.stage_class().greeting(node.options()):
@@ -40,9 +53,10 @@ class Job:
 
     @contextmanager
     def folder(
-        self, out: Path | None, *, overwrite: bool = False, resuming: bool = False
+        self, named: str | Path | None, *, overwrite: bool = False, resuming: bool = False
     ) -> Iterator[Path]:
         """Hold the run's folder: a new one under runs/, unless it is named."""
+        out = self._staged(named, overwrite or resuming)
         if resuming:
             if out is None or overwrite:
                 raise UsageError("--resume needs --out, and does not go with --overwrite")
@@ -57,10 +71,13 @@ class Job:
                 )
             )
             if resuming:
-                self.sources, self.resumed = resume.rewind(self.graph, self.sources, out), True
+                self._rewind(out)
             if self.live:
                 held.enter_context(keeping(out, self.graph.settings.retention))
             yield out
+        if self.bucket:
+            buckets.commit(out, self.bucket)
+            shutil.rmtree(out)
 
     def run(
         self,
@@ -71,13 +88,22 @@ class Job:
         verbose: bool = False,
         crew: Crew | None = None,
     ) -> Status:
-        """In worker processes."""
+        """In worker processes, here or on a cluster."""
         with self._dashboard() as (window, note):
 
             def tell(status: Status) -> None:
+                self._keep_problems(status, out)
                 note(status)
                 on_status(status)
 
+            if self._split:
+                from streamrect.cluster.driver import Driver
+                from streamrect.cluster.nodes import connected
+
+                with connected(self._cluster or ""):
+                    shared = self.bucket or str(out.absolute())
+                    places = out, shared, self.resumed, window
+                    return Driver(self.graph, self._split, self.sources, *places).run(stop, tell)
             return run_graph(
                 self.graph,
                 self.sources,
@@ -90,9 +116,41 @@ class Job:
                 crew=crew,
             )
 
+    def _keep_problems(self, status: Status, out: Path) -> None:
+        """A run that is resumed does not read the damaged parts again, and must still tell."""
+        for source, text in self._problems.items():
+            status.problem_by_source.setdefault(source, text)
+        if len(status.problem_by_source) > len(self._problems) and not self.live:
+            self._problems = dict(status.problem_by_source)
+            note_problems(out, self._problems)
+
+    def _staged(self, out: str | Path | None, may_exist: bool) -> Path | None:
+        """A bucket cannot be appended to, so its files gather in a folder that is named for it."""
+        if not (isinstance(out, str) and buckets.is_bucket(out)):
+            return Path(out) if out else None
+        if self.live:
+            raise UsageError("cameras write to a folder, and not to a bucket")
+        self.bucket = out.rstrip("/")
+        if buckets.list_bucket(self.bucket) and not may_exist:
+            raise UsageError(f"{out} is not empty; add --overwrite or --resume, or name another")
+        return Path("runs", "for-" + hashlib.sha256(self.bucket.encode()).hexdigest()[:16])
+
+    def _rewind(self, out: Path) -> None:
+        (origin,), split = self.sources, self._split
+        in_parts = split.takes_parts(origin) if split else self.graph.is_joined(origin)
+        # A node's video is whole before any of its records are written.
+        graph = split.far if split else self.graph
+        self.sources, self.resumed = (
+            resume.rewind(graph, self.sources, out, in_parts=in_parts),
+            True,
+        )
+        skipped = {source.name for source in self.sources[origin] if source.earlier}
+        self._problems = {k: text for k, text in noted_problems(out).items() if k in skipped}
+        note_problems(out, self._problems)
+
     @contextmanager
     def _dashboard(self) -> Iterator[tuple[Window, Callable[[Status], None]]]:
-        node = next((node for node in self.graph.nodes if node.target == _DASHBOARD), None)
+        node = next((node for node in self.graph.nodes if node.target == DASHBOARD), None)
         if node is None:
             yield Window(), lambda status: None
             return
@@ -103,3 +161,11 @@ class Job:
         assert isinstance(options, WebOptions)
         with serving(options) as board:
             yield Window(board.is_watched, board.take), board.note
+
+
+def _split(graph: Graph) -> "Split":
+    from streamrect.cluster.split import split
+
+    if not find_spec("ray"):
+        raise UsageError("--cluster needs the `ray` extra: pip install '.[ray]' in a clone")
+    return split(graph)

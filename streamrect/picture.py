@@ -61,6 +61,9 @@ class Picture:
         ):
             got = shape_of(rgb) if isinstance(rgb, np.ndarray) else type(rgb).__name__
             raise ValueError(f"a picture is uint8[height, width, 3], or grey; got {got}")
+        if rgb.shape[2:] == (4,):  # What is transparent shows as white, as in most viewers.
+            alpha = cv2.merge([rgb[..., 3]] * 3)
+            rgb = cv2.add(cv2.multiply(rgb[..., :3], alpha, scale=1 / 255), cv2.bitwise_not(alpha))
         if rgb.size == rgb.shape[0] * rgb.shape[1]:
             rgb = cv2.cvtColor(rgb, cv2.COLOR_GRAY2RGB)
         y, v, u = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_BGR2YCrCb if bgr else cv2.COLOR_RGB2YCrCb))

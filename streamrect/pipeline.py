@@ -20,6 +20,7 @@ from streamrect.engine.config import Table, load_config
 from streamrect.engine.graph import Graph, build_graph
 from streamrect.engine.inline import Inline, Outlet
 from streamrect.engine.process import Crew
+from streamrect.engine.wiring import OUTLET
 from streamrect.errors import StreamrectError, UsageError
 from streamrect.face.templates import TemplateName
 from streamrect.frame import Face, Frame
@@ -50,6 +51,10 @@ class Pipeline:
         self._tables: tuple[Table, ...] = ()
         self._without: frozenset[str] = frozenset()
 
+    def __repr__(self) -> str:
+        tables = (table for each in self._tables for table in each)
+        return f"Pipeline({self._file or 'default'}, set={[*tables]}, without={[*self._without]})"
+
     def set(self, stage: str | None = None, /, **options: Any) -> Self:
         """Set a stage's options or `use`, or with no stage, the run's own settings."""
         changed = copy.copy(self)
@@ -75,9 +80,7 @@ class Pipeline:
         It works in the calling thread, and a camera's frames are dropped while the caller is busy.
         Nothing is written unless `out` is given. An input that breaks raises an error at the end.
         """
-        job = Job(
-            self._graph(writes=out is not None, outlet=True), [os.fspath(each) for each in inputs]
-        )
+        job = Job(self._graph(writes=out is not None, outlet=True), _texts(inputs))
         return _frames(job, Path(out) if out else None, overwrite)
 
     def open(
@@ -109,7 +112,7 @@ class Pipeline:
         Workers cannot import a class from a script or notebook, so that runs in this thread.
         """
         with Crew(WARM_MODULES) as crew:
-            job = Job(self.graph(), [os.fspath(each) for each in inputs])
+            job = Job(self.graph(), _texts(inputs))
             with job.folder(
                 Path(out) if out else None, overwrite=overwrite, resuming=resume
             ) as folder:
@@ -132,7 +135,7 @@ class Pipeline:
             table: Table = {"use": registry.target_of(Outlet)}
             if "records" not in config.stages:
                 table["after"] = list(config.stages)[-1]
-            config = replace(config, stages=config.stages | {"outlet": table})
+            config = replace(config, stages=config.stages | {OUTLET: table})
         graph = build_graph(
             config, self._without | (set() if writes else _SINKS & {*config.stages})
         )
@@ -238,6 +241,12 @@ def frontalize(
     with Pipeline().set("frontalize", template=template).open(stills=True) as session:
         (frame,) = session.push(picture, bgr=bgr)
     return sorted(frame.faces, key=lambda face: -face.box_xywh[2] * face.box_xywh[3])
+
+
+def _texts(inputs: Sequence[Place]) -> list[str]:
+    for wrong in (each for each in inputs if not isinstance(each, str | os.PathLike)):
+        raise UsageError(f"an input is a path or a URL, and not a {type(wrong).__name__}")
+    return [os.fspath(each) for each in inputs]
 
 
 def _frames(job: Job, out: Path | None, overwrite: bool) -> Iterator[Frame]:

@@ -49,7 +49,9 @@ def check_resumable(graph: Graph, sources: Sources) -> None:
         raise UsageError("--resume needs the records stage, and just one source stage")
 
 
-def rewind(graph: Graph, sources: Sources, out: Path) -> dict[str, list[SourceInfo]]:
+def rewind(
+    graph: Graph, sources: Sources, out: Path, *, in_parts: bool
+) -> dict[str, list[SourceInfo]]:
     """Take out of the folder what will be done again, and say how far each source had come."""
     ((origin, found),) = sources.items()
     by_name, lines = {source.name: source for source in found}, out / LINES
@@ -66,7 +68,7 @@ def rewind(graph: Graph, sources: Sources, out: Path) -> dict[str, list[SourceIn
         source = by_name[done.pop()]
         kept = _frames_kept(graph, found, source, out)
         if not done or _frames_kept(graph, found, by_name[done[-1]], out) >= counts[done[-1]]:
-            cuts_s = source.cuts_s if graph.is_joined(origin) else ()
+            cuts_s = source.cuts_s if in_parts else ()
             earlier, size = _latest_cut(lines, source.name, cuts_s, kept) or (
                 None,
                 starts[source.name],

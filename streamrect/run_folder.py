@@ -23,6 +23,8 @@ class _Marker(msgspec.Struct):
     """Every file that the run wrote. Until it ends, the files and folders that it may write."""
     job: str = ""
     """A hash of the graph and the inputs, by which `--resume` knows its own run."""
+    problems: dict[str, str] = {}
+    """By source: where it was damaged."""
 
 
 def new_run_folder(parent: Path) -> Path:
@@ -74,8 +76,9 @@ def claim_run_folder(
         if not (resume and files_of_run(folder)):
             _remove(folder, check_run_folder(folder, outputs, inputs, overwrite=overwrite))
         elif _read_marker(folder).job != job:
-            raise UsageError(f"--resume: the run in {folder} had other inputs or settings")
-        _mark(folder, outputs, job)
+            causes = "had other inputs or settings, or a file has changed size since"
+            raise UsageError(f"--resume: the run in {folder} {causes}")
+        _mark(folder, outputs, job, noted_problems(folder) if resume else {})
         try:
             yield
         except BaseException:
@@ -85,7 +88,7 @@ def claim_run_folder(
         finally:
             with suppress(OSError):  # such as a full disk, which the run has reported
                 written = (path.relative_to(folder).as_posix() for path in _files(folder, outputs))
-                _mark(folder, written, job)
+                _mark(folder, written, job, noted_problems(folder))
 
 
 @contextmanager
@@ -121,6 +124,15 @@ def _read_marker(folder: Path) -> _Marker:
         raise UsageError(f"{marker} is damaged, or from a later streamrect: {error}") from error
 
 
+def noted_problems(folder: Path) -> dict[str, str]:
+    return _read_marker(folder).problems if (folder / MARKER).exists() else {}
+
+
+def note_problems(folder: Path, problems: dict[str, str]) -> None:
+    marker = _read_marker(folder)
+    _mark(folder, marker.paths, marker.job, problems)
+
+
 def files_of_run(folder: Path) -> set[Path]:
     """What a run left in this folder, if there was one."""
     if not (folder / MARKER).exists():
@@ -137,5 +149,5 @@ def _files(folder: Path, names: Iterable[str]) -> set[Path]:
     return {path for path in paths if path.is_file()}
 
 
-def _mark(folder: Path, paths: Iterable[str], job: str) -> None:
-    write_atomically(folder / MARKER, msgspec.json.encode(_Marker(1, sorted(paths), job)))
+def _mark(folder: Path, paths: Iterable[str], job: str, problems: dict[str, str]) -> None:
+    write_atomically(folder / MARKER, msgspec.json.encode(_Marker(1, sorted(paths), job, problems)))

@@ -56,6 +56,8 @@ class SourceInfo(Struct, frozen=True, kw_only=True):
     span_s: tuple[float, float] = (0.0, math.inf)
     """The part to read: from one cut to the next, with the frames at both."""
     earlier: Earlier | None = None
+    stem: str = ""
+    """For its files' names, where a stage knows only some of the run's sources."""
 
     @property
     def length_s(self) -> float:
@@ -119,7 +121,7 @@ class Stage(ABC, Generic[OptionsT]):
     unbroken chain of such stages from the source on. Later stages get every video whole.
     """
     before: ClassVar[tuple[str, ...] | None] = None
-    """Where it goes if a config does not say: before these stages, or before all the sinks.
+    """Where it goes if a config does not say: before the stages in these roles, or all sinks.
 
     An empty tuple makes it a sink itself, beside `records`.
     """

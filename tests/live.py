@@ -28,11 +28,18 @@ HARD_PASSWORD = "zq#7@k:9/x w%41"
 class Run:
     """`streamrect run` in `folder`, writing to `folder/out`."""
 
-    def __init__(self, folder, *arguments, **env):
+    def __init__(self, folder, *arguments, out="out", **env):
         self.out, self._log = folder / "out", folder / "said.txt"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "streamrect", "run", *map(str, arguments), "--out", "out"],
+                [
+                    sys.executable,
+                    "-m",
+                    "streamrect",
+                    "run",
+                    *map(str, arguments),
+                    *(["--out", out] if out else []),
+                ],
                 cwd=folder,
                 env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | env,
                 stdout=log,

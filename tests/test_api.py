@@ -52,7 +52,7 @@ def test_one_call_frontalizes_a_picture_in_any_usual_layout():
     assert first.box_xywh[2] > second.box_xywh[2]
     same = streamrect.frontalize(rgb[..., ::-1], bgr=True)[0]
     np.testing.assert_array_equal(same.shot.frontal, first.shot.frontal)
-    for other in (rgb[..., 1], np.dstack([rgb, rgb[..., 0]])):
+    for other in (rgb[..., 1], np.dstack([rgb, rgb[..., 0] | 255])):
         assert streamrect.frontalize(other, "dlib150")[0].shot.frontal.shape == (150, 150, 3)
     assert streamrect.frontalize(np.zeros((40, 40, 3), np.uint8)) == []
 

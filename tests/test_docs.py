@@ -5,7 +5,6 @@ import json
 import os
 import re
 import runpy
-import shlex
 import shutil
 import subprocess
 import sys
@@ -27,13 +26,16 @@ PAGES = sorted(
 )
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NEEDS = {"recognition": "dlib"}
-SHELL = f"""
+SHELL = """
 set -eo pipefail
-shim() {{ {shlex.quote(sys.executable)} {shlex.quote(str(ROOT / "tests/docs_shim.py"))} "$@"; }}
-streamrect() {{ shim streamrect "$@"; }}; pip() {{ shim pip "$@"; }}; python() {{ shim python "$@"; }}
-pytest() {{ [ "$1" = plugins ] || {shlex.quote(sys.executable)} -m pytest -qp no:cacheprovider "$@"; }}
-ray() {{ :; }}
+shim() { "$DOCS_PYTHON" "$DOCS_CLONE/tests/docs_shim.py" "$@"; }
+streamrect() { shim streamrect "$@"; }
+pip() { shim pip "$@"; }
+python() { shim python "$@"; }
+pytest() { [ "$1" = plugins ] || "$DOCS_PYTHON" -m pytest -qp no:cacheprovider "$@"; }
+ray() { :; }
 """
+SECRETS = dict.fromkeys(("MQTT_USER", "MQTT_PASSWORD", "COMPREFACE_KEY"), "made-up")
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +91,7 @@ def test_the_examples_run(page, props, tmp_path):
     shutil.copytree(files, here, symlinks=True)
     shutil.copytree(models, here / "models", symlinks=True)
     env = os.environ | {"STREAMRECT_MODELS": str(models), "PYTHONPATH": str(tmp_path / "site")}
+    env |= SECRETS | {"DOCS_PYTHON": sys.executable}
     env |= {"DOCS_PORT": str(port), "DOCS_CLONE": str(ROOT), "DOCS_SITE": env["PYTHONPATH"]}
 
     def call(*command, beside=None):
@@ -112,7 +115,8 @@ def test_the_examples_run(page, props, tmp_path):
             case "python" if "/tests/" in str(path):
                 pass  # The page runs them.
             case "python":
-                publish = f"{sys.executable} -m streamrect run door.mp4 --publish {port} --set zmq.wait_for=1"
+                publish = f'"$DOCS_PYTHON" -m streamrect run door.mp4 --publish {port}'
+                publish += " --set zmq.wait_for=1"
                 call(sys.executable, path, beside=publish if str(port) in code else None)
             case "toml":
                 call(sys.executable, "-m", "streamrect", "check", path)

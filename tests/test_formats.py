@@ -167,6 +167,16 @@ def test_a_photograph_gives_the_same_however_it_is_saved(tmp_path, name):
     assert_alike(found(tmp_path / name), found(tmp_path / "clean.png"))
 
 
+@pytest.mark.parametrize("suffix", [".png", ".webp", ".heic"])
+def test_only_what_shows_through_transparency_counts(tmp_path, suffix):
+    pillow_heif.register_heif_opener()
+    rgb = clip()[6]
+    ink = np.dstack([0 * rgb, 255 - cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)])
+    for pixels, faces in ((ink, 2), (np.dstack([rgb, 0 * rgb[..., 0]]), 0)):
+        Image.fromarray(pixels).save(tmp_path / f"a{suffix}", exact=True)
+        assert found(tmp_path / f"a{suffix}").shape[1] == faces
+
+
 def test_any_name_in_any_folder_gets_its_own_output(tmp_path):
     names = [
         "a b",
@@ -207,6 +217,19 @@ def test_damage_in_the_middle_costs_only_its_own_frames(tmp_path):
     with Run(tmp_path, "a.mp4", "--without=detect") as run:
         assert (run.wait(), "a.mp4: damaged near 1." in run.said) == (1, True), run.said
     assert (len(run.lines()), run.lines()[-1]["time_s"]) == (63, 2.52)
+
+
+def test_damage_that_the_demuxer_skips_is_reported_and_again_on_resuming(tmp_path):
+    path = write_video(tmp_path / "a.mkv", clip() * 4)
+    with av.open(path) as video:
+        packets = [each for each in video.demux() if each.size]
+    with path.open("r+b") as file:
+        file.seek(packets[12].pos)
+        file.write(bytes(packets[28].pos - packets[12].pos))
+    write_video(tmp_path / "b.mp4", clip()[:2])
+    for more in ((), ["--resume"]):
+        with Run(tmp_path, "a.mkv", "b.mp4", "--without=detect", *more) as run:
+            assert (run.wait(), "a.mkv: damaged near 0." in run.said) == (1, True), run.said
 
 
 def test_every_public_sample_of_a_format_gets_a_record_and_a_frame_for_each_frame(data, tmp_path):

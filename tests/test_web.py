@@ -29,7 +29,7 @@ def get(port, path, **headers):
     request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", headers=headers)
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
-            return reply.status, reply.read().decode()
+            return reply.status, reply.read().decode(errors="replace")
     except urllib.error.HTTPError as error:
         return error.code, ""
     except OSError:

@@ -15,6 +15,7 @@ from streamrect.cli.keys import keys
 from streamrect.cli.models import models
 from streamrect.cli.recognize import recognize
 from streamrect.cli.run import run
+from streamrect.cli.worker import worker
 from streamrect.credentials import redact
 from streamrect.errors import StreamrectError, UsageError
 
@@ -28,6 +29,7 @@ app.command()(schema)
 app.command()(doctor)
 app.command()(models)
 app.command()(keys)
+app.command()(worker)
 app.add_typer(plugins.app, name="plugins")
 app.add_typer(gallery.app, name="gallery")
 app.add_typer(train.app, name="train")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from streamrect.cli.graphs import Added, Assignments, Without, graph_of
+from streamrect.errors import StreamrectError, UsageError
 
 if TYPE_CHECKING:
     from streamrect.engine.graph import Graph, Node
@@ -26,6 +27,13 @@ def check(
     from streamrect.engine.registry import installed
 
     graph = graph_of(config, assignments or (), added, without)
+    for node in graph.nodes:
+        try:
+            node.stage_class().check(node.options(), ())
+        except UsageError:
+            raise
+        except StreamrectError as error:  # such as a port that the running service has
+            print(f"Just now, {error}.")
     names = {entry.value: name for name, entry in installed().items()}
     table = Table("Stage", "Use", "Worker", "Gives", box=None, pad_edge=False)
     table.columns[0].no_wrap = True

@@ -78,7 +78,9 @@ class Display:
             _log.info("%s", line, extra={"fields": counts})
 
 
-def sum_up(status: Status, folder: Path, elapsed_s: float, *, profile: bool, piped: bool) -> None:
+def sum_up(
+    status: Status, folder: Path | str, elapsed_s: float, *, profile: bool, piped: bool
+) -> None:
     """On standard output, unless the records have that."""
     totals = {"frames": status.frames, **status.losses, **status.totals()}
     parts = (f"{n:,} {name.removesuffix('s') if n == 1 else name}" for name, n in totals.items())
@@ -89,8 +91,8 @@ def sum_up(status: Status, folder: Path, elapsed_s: float, *, profile: bool, pip
         fields = {"counts": totals, "problems": failed, "elapsed_s": round(elapsed_s, 2)}
         _log.info("%s", line, extra={"fields": fields | {"out": str(folder)}})
     else:
-        paths = (path for name in status.graph.outputs() if (path := folder / name).exists())
-        listed = (f"  {path}{'/' * path.is_dir()}" for path in paths)
+        paths = (path for name in status.graph.outputs() if (path := Path(folder, name)).exists())
+        listed = [f"  {path}{'/' * path.is_dir()}" for path in paths] or [f"  {folder}"]
         print(line, *listed, sep="\n", file=sys.stderr if piped else sys.stdout)
     if profile:
         print(f"\n{profile_table(status)}", file=sys.stderr if piped else sys.stdout)

@@ -37,10 +37,10 @@ def parse_time(text: str) -> float:
     return sum(float(count) * unit_s for count, unit_s in parts)
 
 
-def parse_folder(text: str) -> Path:
+def parse_folder(text: str) -> str:
     if not text:  # as from a shell variable that is not set
         raise typer.BadParameter("the name is empty; use . for the current folder")
-    return Path(text)
+    return text
 
 
 def run(
@@ -50,11 +50,11 @@ def run(
         Argument(metavar="INPUT", help="Videos, pictures, folders, URLs or cameras."),
     ] = None,
     out: Annotated[
-        Path | None,
+        str | None,
         Option(
             metavar="DIR",
             parser=parse_folder,
-            help="Where to write; by default a new folder in runs/.",
+            help="A folder or s3:// URL; by default a new folder in runs/.",
         ),
     ] = None,
     config: Annotated[
@@ -73,6 +73,9 @@ def run(
     stdout: Annotated[
         bool, Option("--stdout", help="Write the records to standard output too.")
     ] = False,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the Ray cluster whose head is there.")
+    ] = None,
     start: Annotated[
         float | None,
         Option(metavar="TIME", parser=parse_time, help="Begin here: 90, 1:30 or 1m30s."),
@@ -100,7 +103,7 @@ def run(
     started_s = time.monotonic()
     log.set_up(as_json=log_json)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow NumPy's import
-    crew = context.with_resource(Crew(WARM_MODULES))
+    crew = context.with_resource(Crew(WARM_MODULES)) if cluster is None else None
 
     from streamrect.cli.display import Display, sum_up
     from streamrect.job import Job
@@ -114,7 +117,7 @@ def run(
     changes = [*(assignments or ()), {name: own for name, own in flags.items() if own is not None}]
     span = {"start_s": start, "duration_s": duration}
     span = {option: value for option, value in span.items() if value is not None}
-    job = Job(graph_of(config, changes, added, without, span), inputs or ())
+    job = Job(graph_of(config, changes, added, without, span), inputs or (), cluster)
     if stdout and "records" not in (node.name for node in job.graph.nodes):
         raise UsageError("--stdout needs the records stage")
     with (
@@ -126,7 +129,7 @@ def run(
             _log.info("Ctrl-C stops it.")
         status = job.run(folder, stop, display.show, verbose=verbose, crew=crew)
     piped = any(node.table.get("stdout") for node in job.graph.nodes)
-    sum_up(status, folder, time.monotonic() - started_s, profile=profile, piped=piped)
+    sum_up(status, job.bucket or folder, time.monotonic() - started_s, profile=profile, piped=piped)
     if stop.is_set() and not job.live:
         raise StreamrectError("stopped early; the output is whole up to there")
     if status.problems:

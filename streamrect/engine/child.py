@@ -8,6 +8,7 @@ import logging
 import os
 import shutil
 import signal
+import sys
 import traceback
 from pathlib import Path
 from threading import Lock, Thread
@@ -46,6 +47,8 @@ def main() -> None:
     supervisor = sockets.connect(zmq.Context.instance(), folder, sockets.SUPERVISOR)
     logging.root.addHandler(Notes(tie))
     cv2.setNumThreads(1)
+    if any(node.table.get("stdout") for node in plan.graph.nodes):  # It is the records' alone.
+        sys.stdout = sys.stderr
     _serve(plan, folder, tie)
     report(Abandoned(plan.own))
     listener.join()

@@ -10,11 +10,16 @@ from msgspec.structs import replace
 from streamrect.engine import registry
 from streamrect.engine.config import Config, Settings, Table, checked
 from streamrect.engine.registry import StageClass
-from streamrect.engine.wiring import Wiring, ancestors, in_order, place, wire
+from streamrect.engine.wiring import Remote, Wiring, ancestors_in, in_order, place, wire
 from streamrect.engine.wording import suggest
 from streamrect.errors import UsageError
+from streamrect.publishing import keys
+from streamrect.publishing.address import Address
 from streamrect.stage import Options, Source, SourceInfo
 from streamrect.weights import Weights
+
+DASHBOARD = "streamrect.web.sink:Web"
+"""The one stage that needs something of whoever runs the graph: a server."""
 
 
 class Node(Struct, frozen=True, kw_only=True):
@@ -36,6 +41,7 @@ class Node(Struct, frozen=True, kw_only=True):
     in_parts: bool = False
     unread: frozenset[str] = frozenset()
     lanes: int = 1
+    remote: Remote | None = None
 
     @property
     def workers(self) -> list[str]:
@@ -150,7 +156,7 @@ def _build(config: Config, without: set[str], source_options: Table) -> Graph:
         stage = registry.load_stage(target)
         given = frozenset.intersection(*(fields[fed] for fed in after)) if after else frozenset()
         if lacking := ", ".join(sorted(stage.needs - given)):
-            if not ancestors(name, wirings) & removed:
+            if not ancestors_in(name, {n: each.parents for n, each in wirings.items()}) & removed:
                 raise UsageError(f"{name} needs {lacking}, which no stage before it provides")
             left_out[name] = lacking
             bypasses[name] = after
@@ -164,6 +170,7 @@ def _build(config: Config, without: set[str], source_options: Table) -> Graph:
             worker=workers[name],
             inputs=wiring.inputs,
             given=given,
+            remote=wiring.remote,
             origins=tuple(origin for fed in after for origin in nodes[fed].origins) or (name,),
         )
         _check_position(node, stage)
@@ -220,6 +227,13 @@ def _check_position(node: Node, stage: StageClass) -> None:
         raise UsageError(f"{node.name} needs `after`: the stage whose frames it takes")
     elif node.inputs:
         raise UsageError(f"{node.name} is not a source, so it takes no `inputs`")
+    if node.remote:
+        if stage.outputs or not node.after:
+            raise UsageError(f"{node.name} reads or writes files, so it cannot be remote")
+        registry.name_of(node.target)
+        Address.parse(node.remote.address)
+        keys.load_pair(node.remote.key)
+        keys.load_public(node.remote.server_key)
     for origin in _repeated(node.origins):
         raise UsageError(f"{node.name} would get each frame of {origin} twice")
 

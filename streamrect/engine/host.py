@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from streamrect.engine.graph import Node
+from streamrect.engine.remote.client import StandIn
 from streamrect.engine.timing import Timing
 from streamrect.engine.wording import describe
 from streamrect.errors import StreamrectError
@@ -94,7 +95,9 @@ class Host:
         return self._start(replace(self._context, source=self._sources[source]))
 
     def _start(self, context: Context) -> Stage[Any]:
-        stage = self._class(self._options, context)
+        stage = (
+            StandIn(self.node, context) if self.node.remote else self._class(self._options, context)
+        )
         stage.start()
         return stage
 

@@ -9,18 +9,19 @@ from threading import Event
 
 from msgspec.structs import replace
 
-from streamrect.engine.graph import Graph
+from streamrect.engine.graph import DASHBOARD, Graph
 from streamrect.engine.lanes import spread
 from streamrect.engine.links import Links, Ticket
-from streamrect.engine.messages import Message, Plan, State, StopWanted
+from streamrect.engine.messages import Glimpse, Message, Plan, State, StopWanted
 from streamrect.engine.pool import Pools
-from streamrect.engine.process import count_cores
+from streamrect.engine.process import UNWATCH, WATCH, count_cores
 from streamrect.engine.routes import Routes
 from streamrect.engine.status import Status
 from streamrect.engine.tie import Tie
 from streamrect.engine.worker import Worker
+from streamrect.errors import UsageError
 from streamrect.frame import Frame
-from streamrect.stage import Options, SourceInfo, Stage
+from streamrect.stage import Options, SourceInfo, Stage, Window
 
 _log = logging.getLogger(__name__)
 
@@ -49,13 +50,17 @@ class Inline:
         cores: int | None = None,
         stop: Event | None = None,
         resumed: bool = False,
+        window: Window | None = None,
     ) -> None:
+        if window is None and any(node.target == DASHBOARD for node in graph.nodes):
+            raise UsageError("the dashboard needs `run`, and stages that workers can import")
         nodes = tuple(replace(node, worker="all") for node in graph.nodes)
         graph = replace(graph, nodes=nodes, settings=replace(graph.settings, placement="one"))
         graph, parts = spread(graph, sources, 1)
         plan = Plan(0, graph, dict(sources), parts, os.fsencode(out_dir), cores or count_cores())
         plan = replace(plan, resumed=resumed)
         self.status = Status(graph, sources)
+        self._window = window or Window()
         self.tie = Tie(self._note)
         self.tie.stop = stop or Event()
         self._links = Links(0, None, {}, Pools(-1, 0, 0, 0), live=False, parents=frozenset())
@@ -85,8 +90,14 @@ class Inline:
     def push(self, stage: str, frame: Frame) -> list[Frame]:
         """In place of a source stage's own reading."""
         self._worker.relay.give(stage, frame, Ticket())
-        self._worker.tick()
+        self.attend()
         return self._taken()
+
+    def attend(self) -> None:
+        """Call often while pushing, whether frames come or not."""
+        self.tie.obey(WATCH if self._window.is_watched() else UNWATCH)
+        self.tie.beat()
+        self._worker.tick()
 
     def finish(self, stage: str) -> list[Frame]:
         self._worker.relay.finish(stage)
@@ -103,6 +114,8 @@ class Inline:
     def _note(self, news: Message) -> None:
         if isinstance(news, StopWanted):
             self.tie.stop.set()
+        elif isinstance(news, Glimpse):
+            self._window.show(news.data)
         elif isinstance(news, State) and "trying again" in news.text:
             _log.warning("%s: %s", news.source, self.status.hide(news.text))
         self.status.note(news)

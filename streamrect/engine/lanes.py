@@ -38,7 +38,7 @@ def spread(
     for origin, found in sources.items():
         chain = graph.chain(origin)
         joined = graph.is_joined(origin)
-        pieces = [piece for each in found for piece in _cut(each, joined)]
+        pieces = [piece for each in found for piece in cut(each, joined)]
         most = graph.settings.lanes or min(math.ceil(cores / len(sources)), _MOST_LANES)
         lanes = min(_useful_lanes(graph, chain, pieces), most)
         if lanes > 1:
@@ -47,12 +47,15 @@ def spread(
     return replace(graph, nodes=tuple(nodes.values())), parts
 
 
-def _cut(source: SourceInfo, joined: bool) -> list[SourceInfo]:
-    """Its parts that are still to do."""
+def cut(source: SourceInfo, joined: bool, *, whole: bool = False) -> list[SourceInfo]:
+    """Its parts that are still to do. One that is left `whole` keeps its cuts, for later."""
     first_s, last_s = source.span_s
     done_s = source.earlier.time_s if source.earlier and source.kind != "live" else 0
+    kept_s = source.cuts_s if whole and not joined else ()
     spans_s = pairwise((first_s, *(source.cuts_s if joined else ()), last_s))
-    return [replace(source, span_s=span_s, cuts_s=()) for span_s in spans_s if span_s[0] >= done_s]
+    return [
+        replace(source, span_s=span_s, cuts_s=kept_s) for span_s in spans_s if span_s[0] >= done_s
+    ]
 
 
 def _useful_lanes(graph: Graph, chain: Sequence[Node], pieces: Sequence[SourceInfo]) -> int:

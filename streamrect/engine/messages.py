@@ -2,7 +2,8 @@
 
 import re
 import time
-from typing import Any, Final, Literal, get_origin
+from pathlib import Path
+from typing import Any, Final, Literal, TypeVar, get_origin
 
 import msgspec
 import numpy as np
@@ -17,6 +18,8 @@ from streamrect.engine.timing import Timing
 from streamrect.frame import Frame
 from streamrect.picture import Picture
 from streamrect.stage import SourceInfo
+
+StructT = TypeVar("StructT", bound=Struct)
 
 _VERSION: Final = 1
 _NUMBERS = re.compile(r"[<>|][biuf][1248]")
@@ -42,9 +45,8 @@ class Plan(_Message, frozen=True):
 
     @property
     def cameras(self) -> list[str]:
-        return [
-            each.name for found in self.sources.values() for each in found if each.kind == "live"
-        ]
+        sources = (part.source for parts in self.parts.values() for part in parts)
+        return [source.name for source in sources if source.kind == "live"]
 
 
 class Findings(Frame, kw_only=True):
@@ -219,6 +221,14 @@ def clone(frame: Frame) -> Frame:
     return decode_findings(encode_findings(Findings.of(frame))).with_picture(frame.picture)
 
 
+def encode_struct(value: Struct) -> bytes:
+    return _ENCODER.encode(value)
+
+
+def decode_struct(data: bytes, kind: type[StructT]) -> StructT:
+    return msgspec.msgpack.decode(data, type=kind, dec_hook=_to_numpy)
+
+
 def encode_findings(findings: Findings) -> bytes:
     return _ENCODER.encode(findings)
 
@@ -232,6 +242,8 @@ def _from_numpy(value: object) -> object:
         return value.dtype.str, value.shape, value.tobytes()
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, Path):  # as an option that was given in code
+        return str(value)
     raise TypeError(f"a frame cannot carry a {type(value).__name__}")
 
 

@@ -72,6 +72,13 @@ def target_of(stage: StageClass) -> str:
     return target
 
 
+def name_of(target: str) -> str:
+    """Another host runs only what is installed there, and knows it by this name."""
+    for name in (name for name, entry in installed().items() if entry.value == target):
+        return name
+    raise UsageError(f"{target} is not an installed stage, so it cannot be remote")
+
+
 def is_importable(target: str) -> bool:
     return target not in _given
 

@@ -25,11 +25,13 @@ class Status:
         self.timings: dict[tuple[str, str], Timing] = {}
         """By worker and stage, since the workers were last started."""
         self.restarts = 0
+        self.moves = 0
+        """Of cameras between a cluster's nodes."""
         self.heard_s: dict[int, float] = {}
         """When each worker last showed that it is not stuck."""
         self._addresses = [source.address for source in self.sources if source.address]
         self._finished: set[tuple[int, str]] = set()
-        self._problems: dict[str, str] = {}
+        self.problem_by_source: dict[str, str] = {}
         self._progress: dict[tuple[str, int], Progress] = {}
         self._surplus: dict[str, dict[str, int]] = {}
         self._refused: dict[int, int] = {}
@@ -50,7 +52,7 @@ class Status:
             case State(source, text):
                 self.states[source] = self.hide(text)
             case Problem(source, text):
-                self._problems.setdefault(source, self.hide(text))
+                self.problem_by_source.setdefault(source, self.hide(text))
             case Surplus(origin, counts):
                 self._surplus[origin] = counts
             case Finished(worker, stage, counts, timing):
@@ -75,7 +77,7 @@ class Status:
 
     @property
     def done(self) -> bool:
-        return len(self._finished) == sum(map(len, self.workers.values()))
+        return len(self._finished) >= sum(map(len, self.workers.values()))
 
     @property
     def cameras(self) -> dict[str, Counter[str]]:
@@ -114,11 +116,12 @@ class Status:
     @property
     def problems(self) -> list[str]:
         """A line for each source that could not be read to its end."""
-        return list(self._problems.values())
+        return list(self.problem_by_source.values())
 
     def totals(self) -> dict[str, int]:
         """The stages' counts, once all have finished. A restart loses them."""
         refused = {"refused messages": self.refused} if self.refused else {}
+        refused |= {"moves": self.moves} if self.moves else {}
         if self.restarts:
             return {"restarts": self.restarts} | refused
         totals = self.graph.totals(self.counts)

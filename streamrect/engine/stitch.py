@@ -92,6 +92,7 @@ class Stitcher:
     def _resume(self, earlier: Earlier, first: Frame) -> None:
         self._earlier, self._cut_s = None, first.time_s
         self._shift, self._count = earlier.frames - first.index, earlier.tracks
+        self._surplus["tracks"] -= len(earlier.open_tracks)  # No part counts their ends.
         for track in earlier.open_tracks:
             (self._loose if track.goes_on else self._over).append(_Thread(*astuple(track)[:-1]))
 

@@ -59,7 +59,7 @@ def run_graph(
                 Shift(plan, crew, status, overseer).work()
                 return status
             except WorkerLost as error:
-                if len(plan.cameras) < len(status.sources):  # files would be read twice
+                if len(plan.cameras) < sum(map(len, parts.values())):  # files would be read twice
                     raise
                 wait_s = 0 if time.monotonic() - began_s > _STEADY_S else 2 * wait_s
                 wait_s = min(max(wait_s, _FIRST_WAIT_S), _LONGEST_WAIT_S)
@@ -70,7 +70,7 @@ def run_graph(
             if overseer.stop.wait(wait_s):
                 return status
             sources = {
-                origin: [_carried_on(source, accounts[source.name]) for source in found]
+                origin: [_carried_on(source, accounts.get(source.name)) for source in found]
                 for origin, found in sources.items()
             }
 
@@ -80,8 +80,8 @@ def _settled(account: Account) -> dict[str, int]:
     return {"frames": account.done, "lost": lost, "dropped": dropped}
 
 
-def _carried_on(source: SourceInfo, account: Account) -> SourceInfo:
-    if not account.received:
+def _carried_on(source: SourceInfo, account: Account | None) -> SourceInfo:
+    if not (account and account.received):
         return source
     before = source.earlier or Earlier(0, 0, 0)
     time_s = account.time_s + max(time.time() - account.unix_s, 0.001)

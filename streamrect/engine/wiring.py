@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from streamrect.engine import registry
@@ -12,8 +13,20 @@ from streamrect.engine.wording import suggest
 from streamrect.errors import UsageError
 from streamrect.stage import Source
 
+Encoding = Literal["raw", "png", "jpeg"]
+
 MOST_STAGES = 256
+OUTLET = "outlet"
+"""Where the Python API takes its frames. They have pixels, so it counts as a video sink."""
 _FIRST_SINK = "records"
+
+
+class Remote(Struct, frozen=True, kw_only=True):
+    address: str
+    key: str
+    server_key: str
+    pixels: Encoding = "raw"
+    timeout_s: Annotated[float, Meta(gt=0)] = 120.0
 
 
 class Wiring(Struct, frozen=True, kw_only=True):
@@ -26,6 +39,8 @@ class Wiring(Struct, frozen=True, kw_only=True):
     """Puts it in front of these stages: it takes their frames, and they take its."""
     worker: str | int | None = None
     """Any name. Stages with the same name share a process. By default, that of `after`."""
+    remote: Remote | None = None
+    """Runs it on another host: see [split graphs](cluster.md#a-stage-on-another-host)."""
     inputs: tuple[str, ...] = ()
     """For a source stage: its URLs, files and folders, in place of the command line's."""
 
@@ -51,7 +66,9 @@ def wire(tables: Mapping[str, Table], removed: set[str]) -> dict[str, Wiring]:
             stage = registry.load_stage(wiring.target(name))
             if issubclass(stage, Source):
                 continue
-            inserts[name] = stage.before and tuple(n for n in stage.before if n in wirings)
+            inserts[name] = stage.before and tuple(
+                n for n, other in wirings.items() if _roles(n, other) & {*stage.before}
+            )
             if not inserts[name] and stage.before is not None:
                 wirings[name] = replace(wiring, after=sinks_after)
                 del inserts[name]
@@ -67,12 +84,20 @@ def wire(tables: Mapping[str, Table], removed: set[str]) -> dict[str, Wiring]:
     return wirings
 
 
+def _roles(name: str, wiring: Wiring) -> set[str]:
+    """A stage that hides faces must come before every video sink, whatever its table is named."""
+    known = (key for key, entry in registry.installed().items() if wiring.use in (key, entry.value))
+    return {name, *(key.partition(".")[0] for key in known), *["annotate"] * (name == OUTLET)}
+
+
 def _names(value: str | tuple[str, ...]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else value
 
 
 def _wiring(name: str, tables: Mapping[str, Table]) -> Wiring:
     keys = {key: value for key, value in tables[name].items() if key in Wiring.__struct_fields__}
+    if isinstance(keys.get("remote"), dict):
+        checked(keys["remote"], Remote, f"{name}.remote")
     wiring = checked(keys, Wiring, name)
     if wiring.use is None:
         uses = registry.uses_of(name)
@@ -107,6 +132,5 @@ def place(order: list[str], wirings: Mapping[str, Wiring], settings: Settings) -
     return workers
 
 
-def ancestors(name: str, wirings: Mapping[str, Wiring]) -> set[str]:
-    parents = wirings[name].parents
-    return set(parents).union(*(ancestors(parent, wirings) for parent in parents))
+def ancestors_in(name: str, parents: Mapping[str, tuple[str, ...]]) -> set[str]:
+    return set(parents[name]).union(*(ancestors_in(parent, parents) for parent in parents[name]))

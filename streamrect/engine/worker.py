@@ -3,12 +3,15 @@
 import time
 from collections import deque
 
+from msgspec.structs import replace
+
 from streamrect.engine.entrance import Entrance
 from streamrect.engine.links import Links
 from streamrect.engine.messages import End, Parcel, Plan, Pulse
 from streamrect.engine.relay import Relay
 from streamrect.engine.routes import Routes
 from streamrect.engine.tie import Tie
+from streamrect.engine.timing import Timing
 from streamrect.stage import Source
 
 _TICK_S = 1.0
@@ -24,8 +27,7 @@ class Worker:
             for name, host in relay.hosts.items()
             if isinstance(host.shared, Source)
         )
-        timings = {name: host.timing for name, host in relay.hosts.items()}
-        tie.pulse = lambda: Pulse(plan.own, timings, links.refused)
+        tie.pulse = lambda: Pulse(plan.own, self._timings(), links.refused)
         self._tick_due_s = 0.0
 
     @property
@@ -62,6 +64,10 @@ class Worker:
         for entrance in self._entrances:
             entrance.close()
         self.relay.abandon()
+
+    def _timings(self) -> dict[str, Timing]:
+        hosts, cpu_s = self.relay.hosts, time.process_time()
+        return {name: replace(host.timing, worker_cpu_s=cpu_s) for name, host in hosts.items()}
 
     def _attend(self) -> None:
         self._tie.beat()

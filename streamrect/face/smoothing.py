@@ -17,8 +17,6 @@ EstimateT = TypeVar("EstimateT", Pose, Light)
 
 _QUATERNION_SCALE = math.degrees(2)
 """At this length, nearby quaternions lie as far apart as their rotations do in degrees."""
-_LEAST_JUMP = 15.0
-"""A step this large between two estimates is a switch, and is not spread over those held."""
 _LIGHT_SCALE = 100.0
 """At a typical strength, a light vector then moves by about one for each degree."""
 
@@ -27,6 +25,8 @@ class Smoother(ABC, Generic[EstimateT]):
     """Estimates go in by `push`, and come out by `pop` at most `lag` pushes later."""
 
     dynamics: ClassVar[Dynamics]
+    least_jump: ClassVar[float]
+    """A step this large after estimates that were held began after them, and is not spread."""
 
     def __init__(self, lag: int) -> None:
         self._filter = MotionFilter(self.dynamics, lag)
@@ -52,7 +52,7 @@ class Smoother(ABC, Generic[EstimateT]):
             self._news_s = time_s
         elif later_s:
             step = self._filter.position(len(later_s) - 1) - vector
-            if step @ step < _LEAST_JUMP**2:
+            if step @ step < self.least_jump**2:
                 vector += step * ((time_s - self._news_s) / max(later_s[0] - self._news_s, 1e-6))
         return self._from_vector(vector, raw.confidence)
 
@@ -64,6 +64,7 @@ class Smoother(ABC, Generic[EstimateT]):
 
 
 class PoseSmoother(Smoother[Pose]):
+    least_jump = 1.0
     dynamics = Dynamics(
         rest_drift=0.03,
         glide_drift=20.0,
@@ -95,6 +96,7 @@ class PoseSmoother(Smoother[Pose]):
 class LightSmoother(Smoother[Light]):
     """Direction times strength, so that the direction of nearly flat light counts for little."""
 
+    least_jump = 4.0
     dynamics = Dynamics(
         rest_drift=0.1,
         glide_drift=10.0,

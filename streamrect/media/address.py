@@ -7,12 +7,13 @@ import time
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import BinaryIO, Literal
 from urllib.parse import urlsplit
 
 import av
 from av.container import InputContainer
 
+from streamrect.buckets import storage
 from streamrect.credentials import is_url, public_name, split_login
 from streamrect.errors import UsageError
 
@@ -127,6 +128,18 @@ class Address:
     @property
     def silence(self) -> str:
         return f"silent for {self.timeout_s:g} s"
+
+
+class Stored(Address):
+    """An object in a bucket."""
+
+    def open(self, *, live: bool = False) -> InputContainer:
+        with storage(self.url) as bucket:
+            file: BinaryIO = bucket.open(self.url)
+            return av.open(file, "r", container_options={"protocol_whitelist": "none"})
+
+    def explain(self, error: av.FFmpegError) -> str:
+        return "not a video or picture that can be read"
 
 
 def is_refusal(error: av.FFmpegError) -> bool:

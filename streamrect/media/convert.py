@@ -92,8 +92,10 @@ def _convert(frame: av.VideoFrame, pixel_aspect: float, scaler: VideoReformatter
     matrix = _MATRICES.get(frame.colorspace, untagged)
     layout = frame.format
     hdr = frame.color_trc in HDR_TRANSFERS
-    if hdr or layout.is_rgb or layout.has_palette or len(layout.components) < 3:
-        rgb = scaler.reformat(frame, width=width, format="rgb24", threads=1).to_ndarray()
+    clear = not hdr and (layout.has_palette or len(layout.components) in (2, 4))
+    if hdr or clear or layout.is_rgb or len(layout.components) < 3:
+        wanted = "rgba" if clear else "rgb24"
+        rgb = scaler.reformat(frame, width=width, format=wanted, threads=1).to_ndarray()
         return Picture.from_rgb(tone_map(rgb, frame.color_trc) if hdr else rgb)
     full_range = frame.color_range == ColorRange.JPEG or layout.name.startswith("yuvj")
     if layout.name not in _USABLE_FORMATS or width != frame.width:

@@ -29,6 +29,7 @@ _TIME_DIGITS = 6
 _MIN_STEP_S = 0.001
 _CLOCK_RESET_S = 1.0
 _TRUNCATED_S = 1.0
+_GAP_S, _GAP_BYTES = 0.3, 200
 
 
 def open_media(path: Path | str) -> InputContainer:
@@ -166,12 +167,18 @@ class VideoFile:
 
     def _packets(self) -> "Iterator[av.Packet[Any] | None]":
         """The video's packets, then None to drain the decoder."""
+        read_to, silent = 0, self._container.format.name.startswith("matroska")
         try:
             # A file lasts as long as its longest stream, so all of them tell if it was cut short.
             for packet in self._container.demux():
                 stamp = packet.dts if packet.pts is None else packet.pts
                 if stamp is not None:
                     end_s = (stamp + (packet.duration or 0)) * float(packet.time_base)
+                    # Matroska's demuxer skips damage in silence, which leaves a gap in both.
+                    skipped = read_to and packet.pos and packet.pos > read_to + _GAP_BYTES
+                    if skipped and end_s - self._origin_s > self._demuxed_s + _GAP_S:
+                        self._note_damage()
+                    read_to = packet.pos + packet.size if silent and packet.pos else 0
                     self._demuxed_s = max(self._demuxed_s, end_s - self._origin_s)
                 if packet.size and packet.stream_index == self._stream.index:
                     yield packet
@@ -201,7 +208,11 @@ def _open_video(path: Path | Address, threads: int) -> tuple[InputContainer, av.
         elif isinstance(error, PermissionError):
             reason = "permission denied"
         elif isinstance(error, FileNotFoundError):
-            reason = "it has gone, or its name is not UTF-8"
+            reason = "it has gone" if "\\x" not in str(path) else "its name is not UTF-8; rename it"
+        elif not path.stat().st_size:
+            reason = "the file is empty"
+        elif path.suffix.lower() in (".mp4", ".mov", ".m4v"):
+            reason += "; one that was cut short has lost its index"
         raise StreamrectError(f"{path}: {reason}") from None
     stream = container.streams.best("video")
     if (
@@ -218,7 +229,9 @@ def _open_video(path: Path | Address, threads: int) -> tuple[InputContainer, av.
         raise StreamrectError(f"{path}: {too_large(width, height)}")
     if not width and container.format.name.endswith(_PICTURE_FORMATS):
         container.close()
-        raise StreamrectError(f"{path}: the picture is damaged, or {PAST_THE_LIMIT}")
+        raise StreamrectError(
+            f"{path}: the picture is damaged, of a rare kind, or {PAST_THE_LIMIT}"
+        )
     stream.codec_context.options = dict(_LIMITS)
     stream.codec_context.thread_type = "AUTO"
     stream.codec_context.thread_count = threads

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from streamrect.buckets import list_bucket
 from streamrect.errors import UsageError
 from streamrect.run_folder import files_of_run
 
@@ -39,6 +40,15 @@ def find_files(inputs: Iterable[str]) -> list[Path]:
         for file in files:
             found.setdefault(file.absolute(), file)
     return list(found.values())
+
+
+def find_objects(url: str) -> list[str]:
+    """The same for a bucket."""
+    found = list_bucket(url)
+    media = [name for name in found if PurePosixPath(name).suffix.lower() in _MEDIA_SUFFIXES]
+    if not (media := [url] if url in found else [name for name in media if "/." not in name]):
+        raise UsageError(f"{url}: no videos or pictures are there")
+    return media
 
 
 def _walk(top: Path) -> Iterator[Path]:

@@ -49,4 +49,4 @@ def _heif(path: Path, content: bytes) -> Pixels:
     if photo.size[0] * photo.size[1] > MOST_PIXELS:
         raise StreamrectError(f"{path}: {too_large(*photo.size)}")
     pixels = np.asarray(photo)
-    return pixels[..., 0] if pixels.shape[2:] == (2,) else pixels
+    return pixels[..., [0, 0, 0, 1]] if pixels.shape[2:] == (2,) else pixels

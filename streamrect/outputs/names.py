@@ -26,7 +26,7 @@ def file_stems(sources: Iterable[SourceInfo]) -> dict[str, str]:
             stem += "_"
         uses[stem.casefold()] += 1
         count = uses[stem.casefold()]
-        stems[source.name] = stem if count == 1 else f"{stem}~{count}"
+        stems[source.name] = source.stem or (stem if count == 1 else f"{stem}~{count}")
     return stems
 
 

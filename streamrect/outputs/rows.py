@@ -31,6 +31,10 @@ def face_rows(run: str | os.PathLike[str]) -> Iterator[Fields]:
             yield row(record, face) | {name: face[name] for name in ("frontal", "aligned")}
 
 
+def column_of(field: str) -> str:
+    return f"extras_{field}" if field in (*COLUMNS, "frontal", "aligned") else field
+
+
 def row(frame: Fields, face: Fields) -> Fields:
     """From the fields of a record and of one of its faces. Plugins' values come last."""
     own = {
@@ -43,4 +47,4 @@ def row(frame: Fields, face: Fields) -> Fields:
         "reasons": " ".join(face["reasons"]),
     }
     extras = frame.get("extras", {}) | face.get("extras", {})
-    return own | {name: value for name, value in extras.items() if name not in own}
+    return own | {column_of(name): value for name, value in extras.items()}

@@ -123,6 +123,12 @@ class PoseEvent(_FrameEvent, frozen=True, kw_only=True, tag="pose"):
     faces: list[FacePose]
 
 
+class OutageEvent(_FrameEvent, frozen=True, kw_only=True, tag="outage"):
+    """A camera is moving to another node, and goes unseen from `frame` until its next event."""
+
+    reason: str
+
+
 class RunEndEvent(_Event, frozen=True, kw_only=True, tag="run_end"):
     """The run's last event. Every track has ended before it."""
 
@@ -143,7 +149,14 @@ class RestartEvent(_Event, frozen=True, kw_only=True, tag="restart"):
 
 
 Event = (
-    TrackStartEvent | ShotEvent | TrackEndEvent | PoseEvent | RunEndEvent | GapEvent | RestartEvent
+    TrackStartEvent
+    | ShotEvent
+    | TrackEndEvent
+    | PoseEvent
+    | OutageEvent
+    | RunEndEvent
+    | GapEvent
+    | RestartEvent
 )
 
 

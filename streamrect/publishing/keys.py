@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import zmq
@@ -14,6 +16,32 @@ _PUBLIC, _SECRET = ".key", ".key_secret"
 _CERTIFICATE = '# {}\nmetadata\n    version = "1"\ncurve\n    public-key = "{}"\n'
 _Z85_KEY = re.compile(rb"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")
 _MAX_FILE_BYTES = 64 << 10
+
+
+@dataclass(frozen=True, repr=False)
+class Curve:
+    public_key: bytes
+    secret_key: bytes
+    clients: frozenset[bytes]
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        """The question that pyzmq's authenticator asks of each client."""
+        return key in self.clients
+
+    def server_socket(
+        self, context: "zmq.Context[zmq.Socket[bytes]]", kind: int, cleanup: ExitStack
+    ) -> "zmq.Socket[bytes]":
+        from zmq.auth.thread import ThreadAuthenticator  # brings asyncio, so only if needed
+
+        # Without an authenticator CURVE admits anyone, so it starts first and stops last.
+        authenticator = ThreadAuthenticator(context)
+        authenticator.configure_curve_callback(credentials_provider=self)
+        authenticator.start()
+        cleanup.callback(authenticator.stop)
+        socket = cleanup.enter_context(context.socket(kind))
+        socket.curve_server = True
+        socket.curve_publickey, socket.curve_secretkey = self.public_key, self.secret_key
+        return socket
 
 
 def key_files(name: Path) -> tuple[Path, Path]:

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from threading import Thread
 
 import msgspec
@@ -19,6 +18,7 @@ from streamrect.publishing import wire
 from streamrect.publishing.address import Address
 from streamrect.publishing.history import Entry, History
 from streamrect.publishing.hub import Hub
+from streamrect.publishing.keys import Curve
 
 _INBOX = "inproc://events"
 _INBOX_EVENTS = 32
@@ -27,17 +27,6 @@ _JOIN_S = 0.5
 """Subscribers that were started first retry five to ten times a second. Events wait for them."""
 _FAREWELL_S = 1.0
 _TICK_MS = 20
-
-
-@dataclass(frozen=True, repr=False)
-class Curve:
-    public_key: bytes
-    secret_key: bytes
-    clients: frozenset[bytes]
-
-    def callback(self, domain: str, key: bytes) -> bool:
-        """The question that pyzmq's authenticator asks of each client."""
-        return key in self.clients
 
 
 def check_address(address: Address, curve: Curve | None) -> None:
@@ -148,17 +137,9 @@ def _listen(
     context: zmq.Context[wire.Socket], address: Address, curve: Curve | None, cleanup: ExitStack
 ) -> wire.Socket:
     if curve:
-        from zmq.auth.thread import ThreadAuthenticator  # brings asyncio, so only if needed
-
-        # Without an authenticator CURVE admits anyone, so it starts first and stops last.
-        authenticator = ThreadAuthenticator(context)
-        authenticator.configure_curve_callback(credentials_provider=curve)
-        authenticator.start()
-        cleanup.callback(authenticator.stop)
-    xpub = cleanup.enter_context(context.socket(zmq.XPUB))
-    if curve:
-        xpub.curve_server = True
-        xpub.curve_publickey, xpub.curve_secretkey = curve.public_key, curve.secret_key
+        xpub = curve.server_socket(context, zmq.XPUB, cleanup)
+    else:
+        xpub = cleanup.enter_context(context.socket(zmq.XPUB))
     xpub.set(zmq.XPUB_MANUAL, 1)
     xpub.sndhwm = _QUEUED_PER_SUBSCRIBER
     xpub.maxmsgsize = wire.MAX_REQUEST_BYTES

@@ -12,7 +12,8 @@ from streamrect.outputs.images import SHOT_PICTURES, encode_shot
 from streamrect.outputs.record import Fields
 from streamrect.publishing import keys
 from streamrect.publishing.address import DEFAULT_ADDRESS, Address
-from streamrect.publishing.publisher import Curve, Publisher, check_address, check_port
+from streamrect.publishing.keys import Curve
+from streamrect.publishing.publisher import Publisher, check_address, check_port
 from streamrect.stage import Options, SourceInfo, Stage
 
 
@@ -103,6 +104,8 @@ class Publish(Stage[PublishOptions]):
         for end in frame.tracks_ended:
             self._open_tracks.discard((frame.source, end.track))
             publish("track_end", head | record.track_end_fields(end) | _pictures(end.shot))
+        if frame.outage and not frame.last:
+            publish("outage", head | {"reason": frame.outage})
         yield frame
 
     def flush(self) -> Iterable[Frame]:

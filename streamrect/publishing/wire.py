@@ -9,7 +9,7 @@ from msgspec import Meta, Raw, Struct
 from streamrect.outputs.record import SCHEMA
 
 Socket = zmq.Socket[bytes]
-Kind = Literal["track_start", "shot", "track_end", "pose", "run_end"]
+Kind = Literal["track_start", "shot", "track_end", "pose", "outage", "run_end"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 FETCH = b"fetch/"
@@ -35,7 +35,7 @@ class Request(Struct, frozen=True, kw_only=True):
 
     def wants(self, kind: Kind, source: str) -> bool:
         return kind == "run_end" or (
-            (self.kinds is None or kind in self.kinds)
+            (self.kinds is None or kind in self.kinds or kind == "outage")
             and (self.sources is None or source in self.sources)
         )
 

@@ -1,7 +1,6 @@
 """The `records` sink: a line of JSON for each frame, and the shots as PNG files."""
 
 import math
-import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -114,7 +113,10 @@ class Records(Stage[RecordsOptions]):
         self._journal.write_line(text)
         try:
             if self._echoes:
-                sys.stdout.buffer.write(text + b"\n")
+                with open(
+                    1, "wb", closefd=False
+                ) as stdout:  # `sys.stdout` takes the stages' prints
+                    stdout.write(text + b"\n")
         except BrokenPipeError:  # The reader has had enough.
             self._echoes = False
             self.context.stop()

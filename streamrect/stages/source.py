@@ -14,15 +14,17 @@ from urllib.parse import urlsplit
 
 import av
 from msgspec import Meta
+from msgspec.structs import replace
 
+from streamrect.buckets import is_bucket
 from streamrect.credentials import public_name
 from streamrect.errors import StreamrectError, UsageError
 from streamrect.frame import Frame
-from streamrect.media.address import Address, is_address, is_finite
+from streamrect.media.address import Address, Stored, is_address, is_finite
 from streamrect.media.camera import Camera
 from streamrect.media.convert import is_monochrome, to_pictures
 from streamrect.media.decode import Timed, VideoFile
-from streamrect.media.files import STILL_SUFFIXES, VIDEO_SUFFIXES, find_files
+from streamrect.media.files import STILL_SUFFIXES, VIDEO_SUFFIXES, find_files, find_objects
 from streamrect.media.photos import is_photo, read_photo
 from streamrect.stage import Source, SourceInfo
 from streamrect.stages.cameras import Access, CameraOptions, address, logged_in, merged
@@ -59,9 +61,15 @@ class AvSource(Source[SourceOptions]):
     @classmethod
     def find(cls, options: SourceOptions, inputs: Sequence[str]) -> list[SourceInfo]:
         paths = find_files(each for each in inputs if not is_address(each))
-        urls = dict.fromkeys(logged_in(i, options, "the URL") for i in inputs if is_address(i))
+        objects = dict.fromkeys(
+            name for url in inputs if is_bucket(url) for name in find_objects(url)
+        )
+        addresses = (each for each in inputs if is_address(each) and not is_bucket(each))
+        urls = dict.fromkeys(logged_in(each, options, "the URL") for each in addresses)
         with ThreadPoolExecutor() as pool:
-            sources = list(pool.map(partial(_identify, options=options), paths))
+            sources = list(
+                pool.map(partial(_identify, options=options), [*paths, *map(Stored, objects)])
+            )
             sources += pool.map(partial(_identify_url, options=options), urls)
         for name, camera in options.cameras.items():
             if not name.strip() or not name.isprintable():
@@ -141,6 +149,8 @@ def _read(
 
 
 def _place(source: SourceInfo, options: SourceOptions) -> Path | Address:
+    if is_bucket(source.address):
+        return Stored(source.address)
     return address(source.address, options) if source.address else Path(source.name)
 
 
@@ -158,17 +168,21 @@ def _frames(file: VideoFile, source: SourceInfo, options: SourceOptions) -> Iter
     return file.frames(max(options.start_s, source.span_s[0]), options.end_s)
 
 
-def _identify(path: Path, options: SourceOptions) -> SourceInfo:
-    name = os.fsencode(path).decode(errors="backslashreplace")  # messages and records are UTF-8
-    if path.suffix.lower() in STILL_SUFFIXES or is_photo(path):
-        return SourceInfo(name=name, kind="still")
-    with suppress(StreamrectError), VideoFile(path) as file:  # reported when it is read
-        if path.suffix.lower() not in VIDEO_SUFFIXES and file.is_still():
-            return SourceInfo(name=name, kind="still")
+def _identify(place: Path | Stored, options: SourceOptions) -> SourceInfo:
+    if isinstance(place, Stored):
+        video = SourceInfo(name=place.url, kind="video", address=place.url)
+    else:  # Messages and records are UTF-8.
+        video = SourceInfo(name=os.fsencode(place).decode(errors="backslashreplace"), kind="video")
+    suffix = PurePosixPath(video.name).suffix.lower()
+    if suffix in STILL_SUFFIXES or is_photo(Path(video.name)):
+        return replace(video, kind="still")
+    with suppress(StreamrectError), VideoFile(place) as file:  # reported when it is read
+        if suffix not in VIDEO_SUFFIXES and file.is_still():
+            return replace(video, kind="still")
         first_s, last_s = options.start_s + _LEAST_PART_S, options.end_s - _LEAST_PART_S
         cuts_s = tuple(cut_s for cut_s in file.cuts_s() if first_s < cut_s < last_s)
-        return SourceInfo(name=name, kind="video", duration_s=file.duration_s, cuts_s=cuts_s)
-    return SourceInfo(name=name, kind="video")
+        return replace(video, duration_s=file.duration_s, cuts_s=cuts_s)
+    return video
 
 
 def _identify_url(url: str, options: SourceOptions) -> SourceInfo:

@@ -38,7 +38,7 @@ class Table(Stage[Options]):
 
     def start(self) -> None:
         context = self.context
-        self._columns = [*rows.COLUMNS, *sorted(context.fields - _BUILT_IN - {*rows.COLUMNS})]
+        self._columns = [*rows.COLUMNS, *map(rows.column_of, sorted(context.fields - _BUILT_IN))]
         self._path = context.out_dir / TABLE
         if context.resumed and context.live and self._path.exists():
             cut_to_whole_lines(self._path)

@@ -137,10 +137,12 @@ class Web(Stage[WebOptions]):
 
     def _show(self, watch: _Watch, frame: Frame | None) -> None:
         now_s, pictures, views = time.monotonic(), {}, None
-        drawable = frame and not (frame.interruption or frame.picture.is_blank)
+        drawable = (
+            frame and not frame.interruption and (frame.preview or not frame.picture.is_blank)
+        )
         if frame and drawable and now_s >= watch.picture_due_s:
             watch.picture_due_s = now_s + max(_PICTURE_S, len(self._watches) / _PICTURES_PER_S)
-            pictures[""] = _preview(frame)
+            pictures[""] = frame.preview or preview(frame)
         if now_s >= watch.tracks_due_s:
             watch.tracks_due_s = now_s + _TRACKS_S
             latest = sorted(watch.tracks.items(), key=lambda item: not item[1].ended)[::-1]
@@ -171,7 +173,7 @@ def _view(key: str, track: _Track, plotted: bool) -> TrackView:
     return TrackView(key, int(track.number), track_color(track.number), track.ended, shots, series)
 
 
-def _preview(frame: Frame) -> bytes:
+def preview(frame: Frame) -> bytes:
     picture = frame.picture
     zoom = min(_PICTURE_PX / max(picture.width, picture.height), 1)
     size = max(round(zoom * picture.width), 2), max(round(zoom * picture.height), 2)

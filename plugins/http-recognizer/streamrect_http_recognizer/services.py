@@ -1,6 +1,7 @@
 """One picture to CompreFace or Frigate, and its answer."""
 
 import os
+import re
 from typing import Annotated, Literal
 
 import cv2
@@ -17,7 +18,7 @@ _MARGIN_PX = 48
 class ServiceOptions(Options, frozen=True, kw_only=True):
     service: Literal["compreface", "frigate"] = "compreface"
     """Whose API to speak."""
-    url: Annotated[str, Meta(pattern=r"^https?://[^@?#\s]+$")] | None = None
+    url: str | None = None
     """Of the server, without a login. By default the service's usual port on this machine."""
     key_env: str | None = None
     """The environment variable that holds CompreFace's API key, or Frigate's token."""
@@ -29,6 +30,10 @@ class ServiceOptions(Options, frozen=True, kw_only=True):
     """For each try."""
     retries: Annotated[int, Meta(ge=0, le=5)] = 2
     """After a time-out, a lost connection, or the statuses 429, 500, 502, 503 and 504."""
+
+    def __post_init__(self) -> None:
+        if self.url and not re.fullmatch(r"https?://[^@?#\s]+", self.url):
+            raise ValueError("url is http://HOST:PORT or the like, with no login in it")
 
     @property
     def base_url(self) -> str:

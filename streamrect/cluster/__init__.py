@@ -1,0 +1,1 @@
+"""The same graph on Ray. Only `--cluster` imports this."""

@@ -1,0 +1,84 @@
+"""Joining a cluster, and making sure of every node before any work starts."""
+
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from streamrect.cluster.orders import Order
+from streamrect.engine.wording import describe
+from streamrect.errors import StreamrectError, UsageError
+from streamrect.files import write_atomically
+
+_PATIENCE_S = 120
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    if address in ("", "local"):  # Ray would start a cluster that listens on every interface.
+        raise UsageError("--cluster takes the address that `ray start --head` gives, or auto")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    own_handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, configure_logging=True)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise StreamrectError(f"cannot join the cluster at {address}: {describe(error)}") from None
+    signal.signal(signal.SIGTERM, own_handler)
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def count_cluster_cores() -> int:
+    return max(int(ray.cluster_resources().get("CPU", 1)), 1)
+
+
+def check_nodes(order: Order) -> None:
+    """Give each the weights that it lacks, and name all that lack anything else."""
+    files = ray.put([item.path().read_bytes() for item in order.graph.weights()])
+    checks = {}
+    for node in ray.nodes():  # type: ignore[no-untyped-call]
+        if node["Alive"] and node["Resources"].get("CPU"):
+            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            task = ray.remote(_check_node).options(num_cpus=0, scheduling_strategy=there)
+            name = "{NodeManagerHostname} ({NodeManagerAddress}, {NodeID:.8})".format(**node)
+            checks[name] = task.remote(order.encode(), files, version("streamrect"))
+    faults = []
+    for name, check in checks.items():
+        try:
+            fault = ray.get(check, timeout=_PATIENCE_S)
+        except ray.exceptions.RayError as error:
+            fault = f"it cannot run streamrect: {str(error).strip().splitlines()[-1]}"
+        if fault:
+            faults.append(f"the node {name}: {fault}")
+    if faults or not checks:
+        raise StreamrectError("; ".join(faults) or "the cluster has no node with cores")
+
+
+def _check_node(data: bytes, files: list[bytes], wanted: str) -> str:
+    if version("streamrect") != wanted:
+        return f"it has streamrect {version('streamrect')}, and not {wanted}"
+    try:
+        order = Order.take(data)
+        for node in order.graph.nodes:
+            node.options()
+        for item, content in zip(order.graph.weights(), files, strict=True):
+            if item.state() != "ready":
+                item.path().parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(item.path(), content)
+        for source in (each for found in order.sources.values() for each in found):
+            if source.name and not source.address and not Path(source.name).is_file():
+                return f"it does not see {source.name}; inputs must be on a shared path"
+        if order.graph.outputs() and "://" not in order.out:
+            NamedTemporaryFile(dir=order.out).close()
+    except (StreamrectError, OSError) as error:
+        return describe(error)
+    return ""
