@@ -22,7 +22,8 @@ def run_records(inputs, out_dir, *settings, without=("annotate", "report")):
 
 def family(pid):
     """A process and all its descendants. Linux only."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    lists = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    children = " ".join(lists).split()
     return [pid, *(each for child in children for each in family(int(child)))]
 
 
