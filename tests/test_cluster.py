@@ -103,9 +103,9 @@ def test_a_rerun_skips_what_is_finished_and_buckets_serve_as_folders(cluster, ba
         assert again.wait() == 1, again.said
     assert json.loads(again.said.splitlines()[-1])["counts"]["frames"] < 403
     lines = list(map(json.loads, s3.cat("faces/out/faces.jsonl").splitlines()))
-    assert [(line["source"][14:], line["frame"]) for line in lines] == [
+    assert [(line["source"][14:], line["frame"]) for line in lines] == sorted(
         (str(Path(line["source"]).relative_to(inputs)), line["frame"]) for line in local.lines()
-    ]
+    )
     assert len(s3.ls("faces/out/annotated")) == 5
     assert len(s3.ls("faces/out/faces")) == len(list(local.out.glob("faces/*")))
 

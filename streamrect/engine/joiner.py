@@ -73,7 +73,8 @@ class Joiner:
                 yield from self._leave_part()
 
     def _stitched(self, frame: Frame, part: Part) -> Iterator[Frame]:
-        if part.source.span_s == (0, math.inf):
+        # A cluster's node has a lone part, which is stitched where the others are.
+        if part.source.span_s == (0, math.inf) or not (part.source.earlier or len(self._parts) > 1):
             return iter([frame])
         self._stitcher = self._stitcher or Stitcher(self.surplus, part.source.earlier)
         return self._stitcher.take(frame, part.source.span_s)
