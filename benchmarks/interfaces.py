@@ -1,10 +1,11 @@
-"""Times each other way in: stages, the subscriber, enrolment, recognition and the report."""
+"""Times the other ways in: stages, Python, the subscriber, enrolment, recognition, the report."""
 
 import argparse
 import re
 import shutil
 import subprocess
 import time
+import timeit
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from harness import COMMAND, print_table
 from speed import timed
 from watching import rtsp
 
-from streamrect import Subscriber
+from streamrect import Subscriber, analyze, frontalize
 from streamrect.recognition.gallery import load_gallery
 
 PEOPLE = 10_000
@@ -34,6 +35,18 @@ def stages(video, work):
             said = timed([*COMMAND, "run", video, "--out", work, "--overwrite", *settings])[1]
             busy = re.search(rf"\| {stage} .*?\| +([\d.]+ ms)", said)[1]
             yield f"`{stage}.use={use}`, a frame with one face", busy
+
+
+def python(video):
+    rgb = next(analyze(video)).picture.to_rgb()  # which also loads the models
+    began_s = time.perf_counter()
+    count = sum(1 for _ in analyze(video))
+    yield (
+        "`analyze`, a frame with one face",
+        f"{1e3 * (time.perf_counter() - began_s) / count:.1f} ms",
+    )
+    each_s = min(timeit.repeat(lambda: frontalize(rgb), number=5, repeat=3)) / 5
+    yield "`frontalize`, a picture with one face", f"{1e3 * each_s:.0f} ms"
 
 
 def subscriber(video, work):
@@ -79,7 +92,7 @@ def main():
     data, work = arguments.data, arguments.work
     work.mkdir(parents=True, exist_ok=True)
     video = scenes.video(data, work, "720p, one face", 8)
-    rows = [*stages(video, work / "run"), *subscriber(video, work / "run")]
+    rows = [*stages(video, work / "run"), *python(video), *subscriber(video, work / "run")]
     for embedder in ("dlib", "eigenface"):
         rows += recognition(data, video, work, embedder)
     print_table(("Work", "Time"), rows)

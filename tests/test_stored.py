@@ -52,7 +52,15 @@ def test_a_runs_records_shots_table_and_marker():
 
 
 def test_a_gallery_names_that_runs_people():
-    command = [sys.executable, "-m", "streamrect", "recognize", V1 / "run", "--json", "--threshold=0.5"]
+    command = [
+        sys.executable,
+        "-m",
+        "streamrect",
+        "recognize",
+        V1 / "run",
+        "--json",
+        "--threshold=0.5",
+    ]
     done = subprocess.run([*command, "--gallery", V1 / "gallery.npz"], capture_output=True)
     assert [json.loads(line)["name"] for line in done.stdout.splitlines()] == ["left", "right"]
 

@@ -16,7 +16,7 @@ from typing import Any
 import ray
 from msgspec.structs import replace
 
-from streamrect.cluster.nodes import count_cluster_cores
+from streamrect.cluster.nodes import count_cluster_cores, living_nodes
 from streamrect.cluster.orders import order_for
 from streamrect.cluster.split import Split, unpack
 from streamrect.cluster.station import Bulletin, Forward, Station
@@ -175,7 +175,7 @@ class Fleet:
         ]
 
     def _place(self, group: _Group) -> None:
-        alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}  # type: ignore[no-untyped-call]
+        alive = set(living_nodes())
         shunned = {node for node, until_s in self._shunned.items() if time.monotonic() < until_s}
         elsewhere = (
             {"ray.io/node-id": f"!in({','.join(shunned)})"} if shunned and alive - shunned else {}

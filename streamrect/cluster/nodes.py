@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -41,23 +42,27 @@ def count_cluster_cores() -> int:
     return max(int(ray.cluster_resources().get("CPU", 1)), 1)
 
 
+def living_nodes() -> dict[str, Any]:
+    return {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}  # type: ignore[no-untyped-call]
+
+
 def check_nodes(order: Order) -> None:
     """Give each the weights that it lacks, and name all that lack anything else."""
     files = ray.put([item.path().read_bytes() for item in order.graph.weights()])
     checks = {}
-    for node in ray.nodes():  # type: ignore[no-untyped-call]
-        if node["Alive"] and node["Resources"].get("CPU"):
-            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+    for key, node in living_nodes().items():
+        if node["Resources"].get("CPU"):
+            there = NodeAffinitySchedulingStrategy(key, soft=False)
             task = ray.remote(_check_node).options(num_cpus=0, scheduling_strategy=there)
             name = "{NodeManagerHostname} ({NodeManagerAddress}, {NodeID:.8})".format(**node)
-            checks[name] = task.remote(order.encode(), files, version("streamrect"))
+            checks[key, name] = task.remote(order.encode(), files, version("streamrect"))
     faults = []
-    for name, check in checks.items():
+    for (key, name), check in checks.items():
         try:
             fault = ray.get(check, timeout=_PATIENCE_S)
         except ray.exceptions.RayError as error:
             fault = f"it cannot run streamrect: {str(error).strip().splitlines()[-1]}"
-        if fault:
+        if fault and key in living_nodes():  # One that has just died gets no work anyway.
             faults.append(f"the node {name}: {fault}")
     if faults or not checks:
         raise StreamrectError("; ".join(faults) or "the cluster has no node with cores")
