@@ -42,7 +42,9 @@ class Flow:
         self._sighting = sighting
         self._followed_px = sighting.points_px[_FOLLOWED, :2]
         self.step = math.inf
-        """How far the points moved in the latest `carry`, in crop sides."""
+        """How far the points moved in the latest `carry`, in crop sides; or if it is more, how far
+        the head turned, in radians."""
+        self._turn_rad = [0.0, 0.0, 0.0]
         to_crop = sighting.crop.to_output(_SIDE_PX)
         self._gray = picture.warp_gray(to_crop, (_SIDE_PX, _SIDE_PX))
         self._zoom = _SIDE_PX / sighting.crop.side_px
@@ -84,8 +86,9 @@ class Flow:
         placing[:2, 3] += crop.x_px, crop.y_px
         points = (placing.astype(np.float32) @ self._columns).T
         followed_px = points[_FOLLOWED, :2]
-        self.step = cv2.norm(followed_px, self._followed_px, cv2.NORM_INF) / crop.side_px
-        self._followed_px = followed_px
+        shift = cv2.norm(followed_px, self._followed_px, cv2.NORM_INF) / crop.side_px
+        self.step = max(shift, math.dist(turn_rad, self._turn_rad))
+        self._followed_px, self._turn_rad = followed_px, turn_rad
         # The crop follows as a rigid body too.
         x, y, _ = (self._from_crop @ (dx, dy, 0)).tolist()
         roll_deg = crop.roll_deg + math.degrees(turn_rad[2])

@@ -21,7 +21,7 @@ _SURE_LOGIT = 6.0
 """Below this the network may be on half a face, so a detection gets to try too."""
 _CLEARLY_SURER_LOGIT = 4.0
 _REST_DRIFT, _LONGEST_REST_S = 0.01, 0.07
-"""A slow face is left in place while it would drift no more than this share of its crop."""
+"""A slow face is left in place while it would drift no more than this: see `Flow.step`."""
 _RETRY_SHARE = 0.1
 """A hidden face is looked for less and less often: after this share of its time away."""
 
