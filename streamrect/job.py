@@ -17,7 +17,13 @@ from streamrect.engine.status import Status
 from streamrect.engine.supervisor import run_graph
 from streamrect.errors import UsageError
 from streamrect.keeping import keeping
-from streamrect.run_folder import claim_run_folder, new_run_folder, note_problems, noted_problems
+from streamrect.run_folder import (
+    MARKER,
+    claim_run_folder,
+    new_run_folder,
+    note_problems,
+    noted_problems,
+)
 from streamrect.stage import Window
 
 if TYPE_CHECKING:
@@ -42,6 +48,7 @@ class Job:
         if cluster is not None and len({source.kind == "live" for source in found}) > 1:
             raise UsageError("--cluster takes cameras or files, but not both in one run")
         self.resumed = False
+        self._stop = Event()
         self._problems: dict[str, str] = {}
         weights.fetch(graph.weights())
         for node in graph.nodes:
@@ -56,7 +63,7 @@ class Job:
         self, named: str | Path | None, *, overwrite: bool = False, resuming: bool = False
     ) -> Iterator[Path]:
         """Hold the run's folder: a new one under runs/, unless it is named."""
-        out = self._staged(named, overwrite or resuming)
+        out = self._staged(named, resuming)
         if resuming:
             if out is None or overwrite:
                 raise UsageError("--resume needs --out, and does not go with --overwrite")
@@ -75,6 +82,8 @@ class Job:
             if self.live:
                 held.enter_context(keeping(out, self.graph.settings.retention))
             yield out
+        if self.bucket and self._stop.is_set():
+            self.bucket = ""  # It stays here, for --resume.
         if self.bucket:
             buckets.commit(out, self.bucket)
             shutil.rmtree(out)
@@ -89,6 +98,7 @@ class Job:
         crew: Crew | None = None,
     ) -> Status:
         """In worker processes, here or on a cluster."""
+        self._stop = stop
         with self._dashboard() as (window, note):
 
             def tell(status: Status) -> None:
@@ -124,16 +134,20 @@ class Job:
             self._problems = dict(status.problem_by_source)
             note_problems(out, self._problems)
 
-    def _staged(self, out: str | Path | None, may_exist: bool) -> Path | None:
+    def _staged(self, out: str | Path | None, resuming: bool) -> Path | None:
         """A bucket cannot be appended to, so its files gather in a folder that is named for it."""
         if not (isinstance(out, str) and buckets.is_bucket(out)):
             return Path(out) if out else None
         if self.live:
             raise UsageError("cameras write to a folder, and not to a bucket")
         self.bucket = out.rstrip("/")
-        if buckets.list_bucket(self.bucket) and not may_exist:
-            raise UsageError(f"{out} is not empty; add --overwrite or --resume, or name another")
-        return Path("runs", "for-" + hashlib.sha256(self.bucket.encode()).hexdigest()[:16])
+        folder = Path("runs", "for-" + hashlib.sha256(self.bucket.encode()).hexdigest()[:16])
+        if buckets.list_bucket(self.bucket) and not (resuming and (folder / MARKER).exists()):
+            raise UsageError(
+                f"{out} is not empty, and nothing in a bucket is replaced; name another, or "
+                "--resume an unfinished run from the folder where it was started"
+            )
+        return folder
 
     def _rewind(self, out: Path) -> None:
         (origin,), split = self.sources, self._split

@@ -22,7 +22,7 @@ def chromium(size=DESKTOP, **options):
         page, faults = browser.new_page(viewport=size, **options), []
         own = ("http://127.0.0.1:", "blob:", "data:", "file:")
         page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda said: said.type == "error" and faults.append(said.text))
         yield page, faults
 

@@ -99,6 +99,7 @@ def test_a_rerun_skips_what_is_finished_and_buckets_serve_as_folders(cluster, ba
         run.until(
             lambda: any(p.stat().st_size > 100_000 for p in tmp_path.glob("runs/*/faces.jsonl"))
         )
+        assert run.stop() == 1
     with Run(tmp_path, *arguments, "--resume", "--log-json", out=None) as again:
         assert again.wait() == 1, again.said
     assert json.loads(again.said.splitlines()[-1])["counts"]["frames"] < 403
@@ -107,6 +108,10 @@ def test_a_rerun_skips_what_is_finished_and_buckets_serve_as_folders(cluster, ba
         (str(Path(line["source"]).relative_to(inputs)), line["frame"]) for line in local.lines()
     )
     assert len(s3.ls("faces/out/annotated")) == 5
+    for flag in ("--resume", "--overwrite"):
+        with Run(tmp_path, "s3://faces/in/a.png", arguments[-1], flag, out=None) as other:
+            assert (other.wait(), "is not empty" in other.said) == (2, True)
+    assert len(s3.cat("faces/out/faces.jsonl").splitlines()) == len(lines)
     assert len(s3.ls("faces/out/faces")) == len(list(local.out.glob("faces/*")))
 
 
@@ -120,6 +125,11 @@ def s3():
     bucket.mkdir("faces")
     yield bucket
     server.stop()
+
+
+def test_a_wrong_address_is_told(cluster, batch, tmp_path):
+    with Run(tmp_path, batch[0], f"--cluster=127.0.0.1:{free_port()}") as run:
+        assert (run.wait(), "cannot join the cluster" in run.said) == (1, True)
 
 
 def test_a_node_that_lacks_a_plugin_is_named_before_any_work(cluster, batch, tmp_path):

@@ -182,7 +182,8 @@ def test_no_other_user_can_reach_the_sockets_or_the_frames(tmp_path):
         run.until(run.lines)
         assert list((tmp_path / "t").iterdir()) == []
         links = [str(fd.readlink()) for fd in Path(f"/proc/{workers_of(run)[0]}/fd").iterdir()]
-    assert "/memfd:streamrect (deleted)" in links
+    nameless = "/memfd:streamrect" if hasattr(os, "memfd_create") else str(tmp_path / "t")
+    assert any(link.startswith(nameless) and link.endswith(" (deleted)") for link in links)
     assert not any(link.startswith("/dev/shm") for link in links)
 
 

@@ -59,7 +59,7 @@ def evaluate(
         Literal["auto", "central", "largest"], Option(help="Which face a row's labels mean.")
     ] = "auto",
     out: Annotated[
-        Path | None,
+        str | None,
         Option(metavar="DIR", parser=parse_folder, help="Save tables and each picture's results."),
     ] = None,
     overwrite: Annotated[
@@ -95,7 +95,7 @@ def evaluate(
 
     # So that SIGTERM, too, deletes the shots that are on disk meanwhile.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    output = Output(out, overwrite=overwrite, as_json=as_json)
+    output = Output(Path(out) if out else None, overwrite=overwrite, as_json=as_json)
     if experiment:
         _conduct(folder, experiment, seed, quick, tuple(assignments or ()), output)
     else:

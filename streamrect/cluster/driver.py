@@ -44,9 +44,10 @@ class Driver:
             for origin, found in sources.items()
         }
         self._graph, self._split, self._out, self._window = graph, split, out, window
-        origin, found = next(iter(self._sources.items()))
-        check_nodes(order_for(split.near_with(Outlet), origin, found[:1], out, alone=True))
-        everyone = {split.origin: [each for found in self._sources.values() for each in found]}
+        every = [each for found in self._sources.values() for each in found]
+        samples = list({Path(each.name).parent: each for each in every}.values())
+        check_nodes(order_for(split.near_with(Outlet), split.origin, samples, out, alone=True))
+        everyone = {split.origin: every}
         self._sinks = Inline(split.far, everyone, folder, resumed=resumed, window=window)
         self._status = self._sinks.status
         self._status.graph = graph

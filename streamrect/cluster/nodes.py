@@ -3,8 +3,10 @@
 import logging
 import os
 import signal
+import socket
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -17,6 +19,7 @@ from streamrect.cluster.orders import Order
 from streamrect.engine.wording import describe
 from streamrect.errors import StreamrectError, UsageError
 from streamrect.files import write_atomically
+from streamrect.run_folder import MARKER
 
 _PATIENCE_S = 120
 
@@ -28,12 +31,16 @@ def connected(address: str) -> Iterator[None]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     own_handler = signal.getsignal(signal.SIGTERM)
     try:
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        if host:  # Ray would go on trying for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, configure_logging=True)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         raise StreamrectError(f"cannot join the cluster at {address}: {describe(error)}") from None
     signal.signal(signal.SIGTERM, own_handler)
     try:
-        yield
+        with redirect_stdout(sys.stderr):  # Ray prints there when a node dies, amid any records.
+            yield
     finally:
         ray.shutdown()
 
@@ -83,6 +90,8 @@ def _check_node(data: bytes, files: list[bytes], wanted: str) -> str:
             if source.name and not source.address and not Path(source.name).is_file():
                 return f"it does not see {source.name}; inputs must be on a shared path"
         if order.graph.outputs() and "://" not in order.out:
+            if not Path(order.out, MARKER).exists():
+                return f"it does not see this run in {order.out}; --out must be on a shared path"
             NamedTemporaryFile(dir=order.out).close()
     except (StreamrectError, OSError) as error:
         return describe(error)

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from streamrect.buckets import list_bucket
 from streamrect.errors import UsageError
-from streamrect.run_folder import files_of_run
+from streamrect.run_folder import MARKER, files_of_run
 
 
 def _suffixes(names: str) -> frozenset[str]:
@@ -45,7 +45,9 @@ def find_files(inputs: Iterable[str]) -> list[Path]:
 def find_objects(url: str) -> list[str]:
     """The same for a bucket."""
     found = list_bucket(url)
+    runs = tuple(name.removesuffix(MARKER) for name in found if name.endswith(f"/{MARKER}"))
     media = [name for name in found if PurePosixPath(name).suffix.lower() in _MEDIA_SUFFIXES]
+    media = [name for name in media if not name.startswith(runs)]
     if not (media := [url] if url in found else [name for name in media if "/." not in name]):
         raise UsageError(f"{url}: no videos or pictures are there")
     return media

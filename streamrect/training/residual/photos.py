@@ -67,6 +67,7 @@ def gallery_of_photos(photos: Sequence[Photo], people: int, grid: Grid, seed: in
     strengths = np.repeat([photo.strength for photo in photos], 2)
     binned_deg = np.column_stack(list(map(_binned, angles_deg.T, astuple(grid))))
     _, first, cells = np.unique(np.nan_to_num(binned_deg), True, True, axis=0)
+    cells = cells.ravel()  # NumPy 2.0.0 gives a column.
     if len(first) < 2:
         raise UsageError("every picture has the same pose and lamp; a gallery needs several")
 
