@@ -17,6 +17,7 @@ from live import Run
 from made_up import a_face, a_frame
 from rtsp import free_port
 from staged import SAMPLE, sample_frames
+from threadpoolctl import threadpool_limits
 
 import streamrect
 from streamrect import Field, Options, Pipeline, Stage, StreamrectError, Subscriber, UsageError
@@ -66,7 +67,8 @@ def test_what_is_no_picture_is_named(wrong):
 def test_the_iterator_gives_what_the_command_records(tmp_path):
     with Run(tmp_path, SAMPLE, "--duration=1", "--without=annotate") as run:
         assert run.wait() == 0
-    frames = list(streamrect.analyze(SAMPLE, duration_s=1))
+    with threadpool_limits(1):  # as in a worker: more threads round differently
+        frames = list(streamrect.analyze(SAMPLE, duration_s=1))
     assert frames[3].picture.to_rgb().shape == sample_frames()[3].shape
     for frame, line in zip(frames, run.lines(), strict=True):
         for face, recorded in zip(frame.faces, line["faces"], strict=True):

@@ -83,7 +83,8 @@ def test_a_cameras_workers_are_replaced_whether_killed_or_stuck(tmp_path):
     )
     assert counts["lost"] > 0
     assert counts["frames"] + counts["lost"] + counts["dropped"] == lines[-1]["frame"] + 1
-    assert counts["frames"] - 1 <= len(lines) <= counts["frames"] + counts["lost"]
+    # Each time, the sink may have held one frame that was counted and not yet written.
+    assert counts["frames"] - counts["restarts"] <= len(lines) <= counts["frames"] + counts["lost"]
     assert all(
         (run.out / f["frontal"]).exists() for each in lines for f in each["faces"] if f["frontal"]
     )

@@ -1,5 +1,6 @@
 """`streamrect worker`: run stages for a graph on another host."""
 
+import os
 import signal
 from pathlib import Path
 from threading import Event
@@ -18,6 +19,7 @@ def worker(
     ],
 ) -> None:
     """Run the stages that configs on other hosts place here."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # more would round unlike a local run
     from streamrect.engine.remote.server import serve
     from streamrect.publishing import keys
     from streamrect.publishing.address import Address
