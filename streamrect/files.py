@@ -3,12 +3,15 @@
 import mmap
 import os
 import secrets
+from collections.abc import Iterator
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
+def write_atomically(
+    path: Path, content: bytes | Iterator[bytes], *, private: bool = False
+) -> None:
     """Readers, and other writers of the same path, see the old file or the new, never a part.
 
     A `private` file is its owner's alone from the first byte.
@@ -17,7 +20,7 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
     try:
         partial.touch(0o600 if private else 0o666, exist_ok=False)
         with partial.open("wb") as file:
-            file.write(content)
+            file.writelines(content if isinstance(content, Iterator) else [content])
             file.flush()
             os.fsync(file.fileno())  # or a power cut could keep the new name and lose its content
         partial.replace(path)

@@ -86,6 +86,19 @@ def test_a_thousand_stills_hold_only_the_pictures_that_are_shown(tmp_path):
     assert "and 80 more" in page
 
 
+def test_an_ended_track_is_written_again_without_holding_its_pictures(tmp_path):
+    stage, pictures = started(Report, ReportOptions(), tmp_path, {"door.mp4": "video"}), []
+    for frame in track_frames(1, 25):
+        pictures += [weakref.ref(face.shot.frontal) for face in frame.faces if face.shot]
+        list(stage.process(frame))
+    stage.flush()
+    first = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert [picture() for picture in pictures] == [None] * 3
+    stage.flush()
+    assert (tmp_path / "report.html").read_text(encoding="utf-8") == first
+    assert first.count("<img") == 12
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.integers(3, 50), st.integers(0, 2000))
 def test_thinning_keeps_both_ends_and_an_even_spread(limit, length):

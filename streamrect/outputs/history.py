@@ -1,9 +1,11 @@
 """What the report remembers of a run, in memory that does not grow with the run's length."""
 
 import heapq
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from streamrect.frame import Face, Frame, Light, Pose, Shot
 
@@ -31,6 +33,10 @@ class Thinned(Generic[T]):
     def items(self) -> list[T]:
         return self._kept + self._latest
 
+    def release(self) -> None:
+        """Keep the count alone."""
+        self._kept, self._latest = [], []
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
@@ -52,11 +58,21 @@ class TrackHistory:
     epoch_unix_s: float | None = None
     """On a camera: the wall clock at `time_s` zero."""
     seen_unix_s: float = 0.0
-    html: str = ""
+    ended: bool = False
+    packed_html: bytes = b""
     """Its part of the page, kept so that a live report renders only what has changed."""
 
+    def html(self, view: Callable[[Self], str]) -> str:
+        if not self.packed_html:
+            self.packed_html = zlib.compress(view(self).encode(errors="replace"), level=1)
+        if self.ended:  # What it was rendered from takes ten times the memory.
+            self.samples.release()
+            self.shots.release()
+            self.final = None
+        return zlib.decompress(self.packed_html).decode()
+
     def add(self, time_s: float, face: Face) -> None:
-        self.html = ""
+        self.packed_html = b""
         self.samples.add(Sample(time_s, face.pose, face.light, face.raw_pose, face.raw_light))
         if face.shot:
             self.shots.add((time_s, face.shot))
@@ -91,7 +107,7 @@ class RunHistory:
                 history.epoch_unix_s = frame.captured_unix_s - frame.time_s
         for end in frame.tracks_ended:
             if ended := self._open.pop((frame.source, end.track), None):
-                ended.final, ended.html = end.shot, ""
+                ended.ended, ended.final, ended.packed_html = True, end.shot, b""
                 self._close(ended)
 
     def kept(self) -> list[TrackHistory]:

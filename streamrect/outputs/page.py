@@ -2,7 +2,7 @@
 
 import time
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ import cv2
 from streamrect.arrays import Pixels
 from streamrect.frame import Shot
 from streamrect.outputs import plots
-from streamrect.outputs.history import RunHistory, TrackHistory
+from streamrect.outputs.history import RunHistory
 from streamrect.outputs.images import encode_image
 from streamrect.outputs.palette import track_color
 from streamrect.stage import SourceInfo
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 _MAX_NAMED_SOURCES = 20
 
 
-def render_report(history: RunHistory, sources: Sequence[SourceInfo]) -> str:
+def render_report(history: RunHistory, sources: Sequence[SourceInfo]) -> Iterator[str]:
+    """In pieces, so that a live run never holds the whole page."""
     order = {source.name: place for place, source in enumerate(sources)}
     stills = {source.name for source in sources if source.kind == "still"}
     tracks = sorted(
@@ -34,7 +35,7 @@ def render_report(history: RunHistory, sources: Sequence[SourceInfo]) -> str:
         "No frame came from": [name for name in faceless if name not in history.sources_read],
     }
 
-    return _template().render(
+    return _template().generate(
         run=history,
         sources=sources,
         moving=[track for track in tracks if track.source not in stills],
@@ -64,15 +65,9 @@ def _template() -> "Template":
         data_uri=_data_uri,
         track_color=track_color,
         date=_date,
-        once=_once,
         observed=_observed,
     )
     return environment.get_template("report.html")
-
-
-def _once(track: TrackHistory, view: Callable[[TrackHistory], str]) -> str:
-    track.html = track.html or view(track)
-    return track.html
 
 
 def _observed(shot: Shot) -> Pixels:

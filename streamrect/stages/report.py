@@ -72,5 +72,5 @@ class Report(Stage[ReportOptions]):
 
     def _write(self) -> None:
         self._history.forget(time.time() - self.context.retention.age_s)
-        page = render_report(self._history, self.context.sources)
-        write_atomically(self.context.out_dir / _PAGE, page.encode(errors="replace"))
+        pieces = render_report(self._history, self.context.sources)
+        write_atomically(self.context.out_dir / _PAGE, (p.encode(errors="replace") for p in pieces))
