@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up import a_face, a_frame, a_shot, drive, started
+from msgspec.structs import replace
 
 from streamrect.frame import Detection, Landmarks, Light, Pose, TrackEnd
 from streamrect.outputs.names import file_stems
@@ -177,3 +178,14 @@ def test_any_names_give_safe_and_different_stems(names, kind):
     for stem in stems:
         assert re.fullmatch(r"\w[\w-]*(~\d+)?", stem)
         assert len(stem.encode()) < 210
+
+
+def test_routine_shots_share_their_mask_until_it_changes(tmp_path):
+    first = replace(a_shot(), routine=True)
+    shots = [first, replace(first, quality=0.1), replace(first, mask=255 - first.mask)]
+    frames = [a_frame(index, faces=[a_face(1, shot=shot)]) for index, shot in enumerate(shots)]
+    faces = [line["faces"][0] for line in record(tmp_path, frames)]
+    assert len({face["frontal"] for face in faces}) == 3
+    assert faces[0]["mask"] == faces[1]["mask"] != faces[2]["mask"]
+    for face, shot in zip(faces, shots, strict=True):
+        assert np.array_equal(cv2.imread(tmp_path / face["mask"], cv2.IMREAD_UNCHANGED), shot.mask)

@@ -61,7 +61,7 @@ class Flow:
         self._to_camera = rotation.from_angles(0, 0, sighting.crop.roll_deg) * Y_UP
 
         motions = rigid_effects(points[_FOLLOWED]).reshape(6, -1).T
-        solver = cv2.invert(motions, flags=cv2.DECOMP_SVD)[1]
+        solver = cv2.solve(motions.T @ motions, motions.T, flags=cv2.DECOMP_CHOLESKY)[1]
         self._solver = np.vstack([solver, motions @ solver - np.eye(len(motions))])
         """From the moves to the motion, and then to what that leaves unexplained."""
 

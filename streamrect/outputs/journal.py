@@ -26,6 +26,10 @@ class Journal:
         self._size_bytes += write_whole(self._out_dir / path, content)
         return path
 
+    def holds(self, shot_path: str) -> bool:
+        """Whether a shot is kept as long as the next line."""
+        return shot_path.startswith(f"{self._shots}/")
+
     def write_line(self, line: bytes) -> None:
         # One write for each line, so that a reader can follow the run.
         self._size_bytes += append_whole(self._file, line + b"\n")

@@ -53,7 +53,9 @@ class VideoWriter:
         # FFmpeg would read a relative name with a colon in it as a protocol.
         self._output = av.open(path.absolute(), "w", "mp4", options=muxing)
         self._files.enter_context(self._output)
-        self._stream = add_h264(self._output, first, {"preset": preset, "crf": str(crf)}, live=live)
+        # A fixed quantizer needs no analysis of each frame, which a camera's delay would include.
+        encoding = {"preset": preset, "qp" if live else "crf": str(crf)}
+        self._stream = add_h264(self._output, first, encoding, live=live)
 
         # An excerpt begins with its first frame, not with a blank as long as what was skipped.
         self._origin_s = first_s
@@ -118,7 +120,7 @@ def add_h264(
     codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
     codec.colorspace, codec.color_range = _MATRIX_CODES[first.matrix], ColorRange.MPEG
     codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-    codec.thread_type = "FRAME"
+    codec.thread_type = "SLICE" if live else "FRAME"
     return stream
 
 

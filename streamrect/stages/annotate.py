@@ -35,7 +35,7 @@ class AnnotateOptions(Options, frozen=True, kw_only=True):
     live_preset: Preset = "ultrafast"
     """The same for cameras, where the time that encoding takes becomes delay and dropped frames."""
     crf: Annotated[int, Meta(ge=1, le=51)] = 23
-    """x264's quality: lower is better, and larger."""
+    """x264's quality: lower is better, and larger. On cameras it is a fixed quantizer."""
 
 
 class Annotate(Stage[AnnotateOptions]):

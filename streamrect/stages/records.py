@@ -58,6 +58,8 @@ class Records(Stage[RecordsOptions]):
         self._cameras = {source.name for source in context.sources if source.kind == "live"}
         self._open_tracks: defaultdict[str, set[int]] = defaultdict(set)
         self._held: dict[str, _Line] = {}
+        self._masks: dict[tuple[str, int], tuple[bytes, str]] = {}
+        """Each track's latest, and its path. Routine shots share the file, which saves a third."""
         self._shots = 0
 
     def process(self, frame: Frame) -> Iterable[Frame]:
@@ -113,34 +115,43 @@ class Records(Stage[RecordsOptions]):
         self._journal.write_line(text)
         try:
             if self._echoes:
-                with open(
-                    1, "wb", closefd=False
-                ) as stdout:  # `sys.stdout` takes the stages' prints
+                # `sys.stdout` takes the stages' prints.
+                with open(1, "wb", closefd=False) as stdout:
                     stdout.write(text + b"\n")
         except BrokenPipeError:  # The reader has had enough.
             self._echoes = False
             self.context.stop()
 
     def _face(self, line: _Line, face: Face) -> Fields:
-        paths = self._save(face.shot, line, f"t{face.track}.f{line.fields['frame']:06d}")
+        paths = self._save(face.shot, line, face.track, f"f{line.fields['frame']:06d}")
         fields = record.face_fields(face) | paths
         if self.options.landmarks:
             fields["landmarks"] = face.landmarks and record.landmark_fields(face.landmarks)
         return fields
 
     def _track_end(self, line: _Line, end: TrackEnd) -> Fields:
+        self._masks.pop((line.fields["source"], end.track), None)
         for face, saved in zip(line.faces, line.fields["faces"], strict=True):
             if face.track == end.track and _same(face.shot, end.shot):
                 return record.track_end_fields(end) | {name: saved[name] for name in SHOT_PICTURES}
-        return record.track_end_fields(end) | self._save(end.shot, line, f"t{end.track}.final")
+        return record.track_end_fields(end) | self._save(end.shot, line, end.track, "final")
 
-    def _save(self, shot: Shot | None, line: _Line, moment: str) -> Fields:
+    def _save(self, shot: Shot | None, line: _Line, track: int, moment: str) -> Fields:
         if shot is None:
             return dict.fromkeys(SHOT_PICTURES)
         self._shots += 1
-        stem = f"{self._stems[line.fields['source']]}.{moment}"
-        save = self._journal.save_shot
-        return {name: save(f"{stem}.{name}.png", png) for name, png in encode_shot(shot).items()}
+        source, pngs, journal = line.fields["source"], encode_shot(shot), self._journal
+        stem = f"{self._stems[source]}.t{track}.{moment}"
+        mask, mask_path = self._masks.get((source, track), (b"", ""))
+        paths = {
+            name: mask_path
+            if png == mask and journal.holds(mask_path)
+            else journal.save_shot(f"{stem}.{name}.png", png)
+            for name, png in pngs.items()
+        }
+        if shot.routine and moment != "final":
+            self._masks[source, track] = pngs["mask"], paths["mask"]
+        return paths
 
 
 def _same(a: Shot | None, b: Shot | None) -> bool:
