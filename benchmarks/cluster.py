@@ -76,7 +76,7 @@ def event_path(video, work, address):
         port, stop, marks = rtsp.free_port(), Event(), []
         changes = [f"zmq.address={port}", f"zmq.pose={pose}"]
         urls = [f"rtsp://127.0.0.1:{port}/{number}" for number in range(CAMERAS)]  # never opened
-        job = Job(graph_of(None, changes, None, ["annotate"]), urls, address)
+        job = Job(graph_of(None, changes, None, ["annotate"]), urls, address, stop)
 
         def note(status, stop=stop, marks=marks):
             if status.frames:
@@ -92,7 +92,7 @@ def event_path(video, work, address):
             subprocess.Popen([sys.executable, "-c", listen], stdout=subprocess.PIPE) as subscriber,
             job.folder(work / "run", overwrite=True) as out,
         ):
-            job.run(out, stop, note)
+            job.run(out, note)
             events = int(subscriber.stdout.read())
         frames, cpu_s, wall_s = (b - a for a, b in zip(marks[0], marks[-1], strict=True))
         yield pose, f"{frames / wall_s:,.0f}", f"{1e6 * cpu_s / frames:.0f} µs", f"{events:,}"

@@ -1,13 +1,15 @@
 """S3-compatible storage, through fsspec. The login and endpoint are in AWS's own settings."""
 
+import hashlib
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from streamrect.errors import StreamrectError, UsageError
+from streamrect.run_folder import MARKER
 
 SCHEME = "s3://"
 
@@ -36,6 +38,24 @@ def list_bucket(url: str) -> list[str]:
     """The URL of each object at or under one, in order of name."""
     with storage(url) as bucket:
         return [SCHEME + key for key in sorted(bucket.find(url))]
+
+
+@contextmanager
+def staged(url: str, resuming: bool, stopped: Callable[[], bool]) -> Iterator[Path]:
+    """A bucket cannot be appended to, so a run's files gather in a folder that is named for it.
+
+    If the run fails or is stopped, they stay there for `--resume`.
+    """
+    folder = Path("runs", "for-" + hashlib.sha256(url.encode()).hexdigest()[:16])
+    if list_bucket(url) and not (resuming and (folder / MARKER).exists()):
+        raise UsageError(
+            f"{url} is not empty, and nothing in a bucket is replaced; name another, or "
+            "--resume an unfinished run from the folder where it was started"
+        )
+    yield folder
+    if not stopped():
+        commit(folder, url)
+        shutil.rmtree(folder)
 
 
 def commit(folder: Path, out: str) -> None:

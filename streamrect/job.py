@@ -1,8 +1,6 @@
 """A checked graph and its sources, and all that surrounds running them into a folder."""
 
-import hashlib
 import logging
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -18,7 +16,6 @@ from streamrect.engine.supervisor import run_graph
 from streamrect.errors import UsageError
 from streamrect.keeping import keeping
 from streamrect.run_folder import (
-    MARKER,
     claim_run_folder,
     new_run_folder,
     note_problems,
@@ -35,12 +32,19 @@ _log = logging.getLogger(__name__)
 class Job:
     """Making one checks everything that can be checked, and writes nothing."""
 
-    def __init__(self, graph: Graph, inputs: Sequence[str], cluster: str | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Sequence[str],
+        cluster: str | None = None,
+        stop: Event | None = None,
+    ) -> None:
         self.graph = graph
+        self.stop = stop or Event()
         self._cluster = cluster
         self._split = None if cluster is None else _split(graph)
         self.bucket = ""
-        """Where the folder goes once the run has ended, if anywhere."""
+        """Where the folder goes once the run has finished, if anywhere."""
         self.sources = find_sources(graph, inputs)
         found = [source for each in self.sources.values() for source in each]
         self.names = [source.name for source in found]
@@ -48,7 +52,6 @@ class Job:
         if cluster is not None and len({source.kind == "live" for source in found}) > 1:
             raise UsageError("--cluster takes cameras or files, but not both in one run")
         self.resumed = False
-        self._stop = Event()
         self._problems: dict[str, str] = {}
         weights.fetch(graph.weights())
         for node in graph.nodes:
@@ -63,15 +66,20 @@ class Job:
         self, named: str | Path | None, *, overwrite: bool = False, resuming: bool = False
     ) -> Iterator[Path]:
         """Hold the run's folder: a new one under runs/, unless it is named."""
-        out = self._staged(named, resuming)
         if resuming:
-            if out is None or overwrite:
+            if not named or overwrite:
                 raise UsageError("--resume needs --out, and does not go with --overwrite")
             resume.check_resumable(self.graph, self.sources)
-        out = out or new_run_folder(Path("runs"))
         job = resume.fingerprint(self.graph, self.sources)
         outputs = self.graph.outputs()
         with ExitStack() as held:
+            if isinstance(named, str) and buckets.is_bucket(named):
+                if self.live:
+                    raise UsageError("cameras write to a folder, and not to a bucket")
+                self.bucket = named.rstrip("/")
+                out = held.enter_context(buckets.staged(self.bucket, resuming, self.stop.is_set))
+            else:
+                out = Path(named) if named else new_run_folder(Path("runs"))
             held.enter_context(
                 claim_run_folder(
                     out, outputs, self.names, overwrite=overwrite, resume=resuming, job=job
@@ -82,23 +90,16 @@ class Job:
             if self.live:
                 held.enter_context(keeping(out, self.graph.settings.retention))
             yield out
-        if self.bucket and self._stop.is_set():
-            self.bucket = ""  # It stays here, for --resume.
-        if self.bucket:
-            buckets.commit(out, self.bucket)
-            shutil.rmtree(out)
 
     def run(
         self,
         out: Path,
-        stop: Event,
         on_status: Callable[[Status], None] = lambda status: None,
         *,
         verbose: bool = False,
         crew: Crew | None = None,
     ) -> Status:
         """In worker processes, here or on a cluster."""
-        self._stop = stop
         with self._dashboard() as (window, note):
 
             def tell(status: Status) -> None:
@@ -113,12 +114,14 @@ class Job:
                 with connected(self._cluster or ""):
                     shared = self.bucket or str(out.absolute())
                     places = out, shared, self.resumed, window
-                    return Driver(self.graph, self._split, self.sources, *places).run(stop, tell)
+                    return Driver(self.graph, self._split, self.sources, *places).run(
+                        self.stop, tell
+                    )
             return run_graph(
                 self.graph,
                 self.sources,
                 out,
-                stop=stop,
+                stop=self.stop,
                 on_status=tell,
                 window=window,
                 verbose=verbose,
@@ -133,21 +136,6 @@ class Job:
         if len(status.problem_by_source) > len(self._problems) and not self.live:
             self._problems = dict(status.problem_by_source)
             note_problems(out, self._problems)
-
-    def _staged(self, out: str | Path | None, resuming: bool) -> Path | None:
-        """A bucket cannot be appended to, so its files gather in a folder that is named for it."""
-        if not (isinstance(out, str) and buckets.is_bucket(out)):
-            return Path(out) if out else None
-        if self.live:
-            raise UsageError("cameras write to a folder, and not to a bucket")
-        self.bucket = out.rstrip("/")
-        folder = Path("runs", "for-" + hashlib.sha256(self.bucket.encode()).hexdigest()[:16])
-        if buckets.list_bucket(self.bucket) and not (resuming and (folder / MARKER).exists()):
-            raise UsageError(
-                f"{out} is not empty, and nothing in a bucket is replaced; name another, or "
-                "--resume an unfinished run from the folder where it was started"
-            )
-        return folder
 
     def _rewind(self, out: Path) -> None:
         (origin,), split = self.sources, self._split

@@ -81,7 +81,7 @@ class Pipeline:
         Nothing is written unless `out` is given. An input that breaks raises an error at the end.
         """
         job = Job(self._graph(writes=out is not None, outlet=True), _texts(inputs))
-        return _frames(job, Path(out) if out else None, overwrite)
+        return _frames(job, os.fspath(out or ""), overwrite)
 
     def open(
         self,
@@ -112,12 +112,10 @@ class Pipeline:
         Workers cannot import a class from a script or notebook, so that runs in this thread.
         """
         with Crew(WARM_MODULES) as crew:
-            job = Job(self.graph(), _texts(inputs))
-            with job.folder(
-                Path(out) if out else None, overwrite=overwrite, resuming=resume
-            ) as folder:
+            job = Job(self.graph(), _texts(inputs), stop=stop)
+            with job.folder(os.fspath(out or ""), overwrite=overwrite, resuming=resume) as folder:
                 if all(registry.is_importable(node.target) for node in job.graph.nodes):
-                    status = job.run(folder, stop or Event(), crew=crew)
+                    status = job.run(folder, crew=crew)
                 else:
                     inline = Inline(job.graph, job.sources, folder, stop=stop, resumed=job.resumed)
                     list(inline.read())
@@ -249,7 +247,7 @@ def _texts(inputs: Sequence[Place]) -> list[str]:
     return [os.fspath(each) for each in inputs]
 
 
-def _frames(job: Job, out: Path | None, overwrite: bool) -> Iterator[Frame]:
+def _frames(job: Job, out: str, overwrite: bool) -> Iterator[Frame]:
     with ExitStack() as held:
         folder = held.enter_context(job.folder(out, overwrite=overwrite)) if out else Path()
         inline = Inline(job.graph, job.sources, folder)

@@ -16,7 +16,7 @@ from test_lanes import long_clip, scene
 from test_web import get
 
 from streamrect import OutageEvent, PoseEvent, Subscriber, TrackEndEvent, encode_image
-from streamrect.outputs.video import count_frames
+from streamrect.outputs.video import frame_times_s
 
 pytestmark = pytest.mark.ray
 S3_PORT = free_port()
@@ -77,7 +77,9 @@ def test_a_batch_gives_the_same_files_as_on_one_machine(cluster, batch, tmp_path
     summary, own = (next(s for s in r.said.splitlines() if " tracks, " in s) for r in (local, run))
     assert own.partition(" in ")[0] == summary.partition(" in ")[0]
     assert run.said.count("bad.jpg") == 1
-    videos = [{p.name: count_frames(p) for p in r.out.glob("annotated/*")} for r in (run, local)]
+    videos = [
+        {p.name: len(frame_times_s(p)) for p in r.out.glob("annotated/*")} for r in (run, local)
+    ]
     assert videos[0] == videos[1]
 
 

@@ -25,7 +25,7 @@ from test_lanes import long_clip, scene
 
 from streamrect import Pipeline
 from streamrect.outputs.images import encode_image
-from streamrect.outputs.video import count_frames
+from streamrect.outputs.video import frame_times_s
 from streamrect.testing import sample_picture
 
 COMMAND = sys.executable, "-m", "streamrect"
@@ -101,7 +101,7 @@ def test_on_a_file_that_ends_the_run_and_what_was_done_is_kept(tmp_path, number,
         assert run.wait() == 1
     assert (run.said.count("\n"), cause in run.said, "runs source" in run.said) == (1, True, True)
     assert_whole(run.out)
-    assert count_frames(run.out / "annotated.mp4") >= 20
+    assert len(frame_times_s(run.out / "annotated.mp4")) >= 20
     assert (run.out / "report.html").exists()
 
 
@@ -146,7 +146,7 @@ def test_a_run_that_is_killed_leaves_whole_files_and_can_be_resumed(batch, tmp_p
     assert list((tmp_path / "t").iterdir()) == []
     assert_whole(run.out)
     done = len(run.lines())
-    assert count_frames(run.out / "annotated/b.mp4") >= done - 50
+    assert len(frame_times_s(run.out / "annotated/b.mp4")) >= done - 50
 
     with Run(tmp_path, inputs, "--resume") as other:
         assert (other.wait(), "other inputs or settings" in other.said) == (2, True)

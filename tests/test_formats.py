@@ -1,5 +1,6 @@
 """One face clip and one photograph, saved in every way that people have them."""
 
+import re
 import shutil
 from fractions import Fraction
 
@@ -167,7 +168,7 @@ def test_a_photograph_gives_the_same_however_it_is_saved(tmp_path, name):
     assert_alike(found(tmp_path / name), found(tmp_path / "clean.png"))
 
 
-@pytest.mark.parametrize("suffix", [".png", ".webp", ".heic"])
+@pytest.mark.parametrize("suffix", [".png", ".webp", ".heic", ".tif"])
 def test_only_what_shows_through_transparency_counts(tmp_path, suffix):
     pillow_heif.register_heif_opener()
     rgb = clip()[6]
@@ -217,6 +218,18 @@ def test_damage_in_the_middle_costs_only_its_own_frames(tmp_path):
     with Run(tmp_path, "a.mp4", "--without=detect") as run:
         assert (run.wait(), "a.mp4: damaged near 1." in run.said) == (1, True), run.said
     assert (len(run.lines()), run.lines()[-1]["time_s"]) == (63, 2.52)
+
+
+def test_a_gif_that_was_cut_short_says_so(tmp_path):
+    first, *others = map(Image.fromarray, clip()[:6])
+    first.save(tmp_path / "whole.gif", save_all=True, append_images=others, duration=100)
+    content = (tmp_path / "whole.gif").read_bytes()
+    (tmp_path / "padded.gif").write_bytes(content + b"\r\n")
+    (tmp_path / "cut.gif").write_bytes(content[: len(content) * 3 // 4])
+    with Run(tmp_path, "whole.gif", "padded.gif", "cut.gif", "--without=detect") as run:
+        assert (run.wait(), "cut.gif: breaks off at 0." in run.said) == (1, True), run.said
+    assert not re.search("(whole|padded).gif: ", run.said)
+    assert sum(line["source"] == "cut.gif" for line in run.lines()) >= 4
 
 
 def test_damage_that_the_demuxer_skips_is_reported_and_again_on_resuming(tmp_path):

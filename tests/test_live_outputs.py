@@ -15,6 +15,7 @@ from staged import STAGES, room, with_person
 
 from streamrect import Frame, Picture, TrackEnd
 from streamrect.credentials import public_name, redact, split_login, with_login
+from streamrect.recognition.naming import write_named
 from streamrect.retention import Pruner, Retention
 from streamrect.stages.annotate import Annotate, AnnotateOptions
 from streamrect.stages.records import Records, RecordsOptions
@@ -200,3 +201,31 @@ def test_a_login_in_the_query_or_path_is_not_part_of_a_name():
     assert public_name("rtsp://h/user=me_password=hush_channel=1") == "rtsp://h/user=***_channel=1"
     assert "hush" not in public_name("rtsp://h/door?usr=a&pw=hush")
     assert redact("rtsp:/me:hush@h/door: no such folder") == "rtsp:/***@h/door: no such folder"
+
+
+def test_names_go_on_the_right_frames_of_a_camera_run_that_was_killed(tmp_path):
+    """The video stops short of the records, which have a gap of their own."""
+    sinks = [
+        started(Records, RecordsOptions(), tmp_path, DOOR),
+        started(Annotate, AnnotateOptions(), tmp_path, DOOR),
+    ]
+    for index in range(100, 190):
+        faces = [a_face(1, box_xywh=(100, 40, 80, 80), shot=a_shot())] if 130 <= index < 140 else []
+        frame = a_frame(index, "door", faces=faces, picture=Picture.from_rgb(room(320, 240)))
+        for sink in sinks[index == 135 :]:
+            list(sink.process(frame))
+    write_named(tmp_path, {("door", 1): "Ada"}, tmp_path / "named")
+    (segment,) = (tmp_path / "annotated").glob("*/*.open.mp4")
+    with (
+        av.open(segment) as plain,
+        av.open(tmp_path / "named" / segment.relative_to(tmp_path)) as b,
+    ):
+        changes = [
+            abs(one.to_ndarray(format="gray").astype(int) - other.to_ndarray(format="gray")).max()
+            for one, other in zip(plain.decode(video=0), b.decode(video=0), strict=True)
+        ]
+    for sink in sinks:
+        sink.flush()
+    assert 40 < len(changes) < 90
+    named = [100 + row for row, change in enumerate(changes) if change > 50]
+    assert named == [130, 131, 132, 133, 134, 136, 137, 138, 139]

@@ -17,7 +17,7 @@ from typer import Argument, Option
 
 from streamrect.cli import log
 from streamrect.cli.graphs import Added, Assignments, Without, graph_of
-from streamrect.engine.process import Crew
+from streamrect.engine.process import Crew, with_one_thread
 from streamrect.errors import StreamrectError, UsageError
 from streamrect.stages import WARM_MODULES
 
@@ -102,7 +102,7 @@ def run(
     """Find, track and frontalize the faces in videos, pictures and cameras."""
     started_s = time.monotonic()
     log.set_up(as_json=log_json)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow NumPy's import
+    os.environ.update(with_one_thread())
     crew = context.with_resource(Crew(WARM_MODULES)) if cluster is None else None
 
     from streamrect.cli.display import Display, sum_up
@@ -122,24 +122,25 @@ def run(
         raise UsageError("--stdout needs the records stage")
     with (
         job.folder(out, overwrite=overwrite, resuming=resume) as folder,
-        _stop_on_signals() as stop,
+        _stop_on_signals(job.stop),
         Display(job.live) as display,
     ):
         if job.live:
             _log.info("Ctrl-C stops it.")
-        status = job.run(folder, stop, display.show, verbose=verbose, crew=crew)
+        status = job.run(folder, display.show, verbose=verbose, crew=crew)
     piped = any(node.table.get("stdout") for node in job.graph.nodes)
-    sum_up(status, job.bucket or folder, time.monotonic() - started_s, profile=profile, piped=piped)
-    if stop.is_set() and not job.live:
+    stopped = job.stop.is_set()
+    place = job.bucket if job.bucket and not stopped else folder
+    sum_up(status, place, time.monotonic() - started_s, profile=profile, piped=piped)
+    if stopped and not job.live:
         raise StreamrectError("stopped early; the output is whole up to there")
     if status.problems:
         raise typer.Exit(1)
 
 
 @contextmanager
-def _stop_on_signals() -> Iterator[Event]:
+def _stop_on_signals(stop: Event) -> Iterator[None]:
     """Ctrl-C, SIGTERM and SIGHUP ask for a clean stop. A second one gives up on that."""
-    stop = Event()
     first_s = math.inf
 
     def handle(number: int, frame: object) -> None:
@@ -155,7 +156,7 @@ def _stop_on_signals() -> Iterator[Event]:
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, handle) for number in numbers}
     try:
-        yield stop
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

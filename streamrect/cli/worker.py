@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from streamrect.engine.process import with_one_thread
 from streamrect.errors import UsageError
 
 
@@ -19,7 +20,7 @@ def worker(
     ],
 ) -> None:
     """Run the stages that configs on other hosts place here."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # more would round unlike a local run
+    os.environ.update(with_one_thread())
     from streamrect.engine.remote.server import serve
     from streamrect.publishing import keys
     from streamrect.publishing.address import Address

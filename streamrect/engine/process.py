@@ -16,10 +16,16 @@ GO, STOP, ABANDON, WATCH, UNWATCH = b"+", b".", b"!", b"w", b"u"
 
 _LONGEST_LINE_BYTES = 1 << 16
 _DYING_S = 5.0
-# Workers are the parallelism. Threads inside them would only contend for the same cores.
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
+
+
+def with_one_thread() -> dict[str, str]:
+    """The environment for a process that has yet to import NumPy.
+
+    Workers are the parallelism. More threads would contend for the same cores, slow the import,
+    and round differently from one machine to the next.
+    """
+    libraries = "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM"
+    return {f"{library}_THREADS": "1" for library in libraries} | dict(os.environ)
 
 
 def count_cores() -> int:
@@ -110,7 +116,7 @@ class Crew:
                 [sys.executable, "-P", "-u", "-m", "streamrect.engine.nursery", *self._modules],
                 stdin=theirs.fileno(),
                 pass_fds=[self.memory_fd],
-                env=_ONE_THREAD | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=with_one_thread() | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)

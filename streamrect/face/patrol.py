@@ -137,11 +137,11 @@ class Patrol:
             return _Scan(post, post.tile)
         changed = post.changed(small)
         if thorough := time_s >= post.thorough_s + _PATIENCE * post.interval_s and not early:
-            suspect = changed | post.owed
+            suspect = cv2.bitwise_or(changed, post.owed)
         else:
             suspect = cv2.subtract(changed, self._people[post.part])
             if post.tile.is_coarsest:
-                suspect |= _solid(cv2.subtract(changed, self._heads[post.part]))
+                suspect = cv2.max(suspect, _solid(cv2.subtract(changed, self._heads[post.part])))
         news = cv2.subtract(suspect, post.restless) if early else suspect
         if cv2.countNonZero(news) < (_NEWCOMER_PX if early else _CHANGED_PX):
             return None

@@ -168,6 +168,7 @@ class VideoFile:
     def _packets(self) -> "Iterator[av.Packet[Any] | None]":
         """The video's packets, then None to drain the decoder."""
         read_to, silent = 0, self._container.format.name.startswith("matroska")
+        latest = None
         try:
             # A file lasts as long as its longest stream, so all of them tell if it was cut short.
             for packet in self._container.demux():
@@ -181,16 +182,24 @@ class VideoFile:
                     read_to = packet.pos + packet.size if silent and packet.pos else 0
                     self._demuxed_s = max(self._demuxed_s, end_s - self._origin_s)
                 if packet.size and packet.stream_index == self._stream.index:
+                    latest = packet
                     yield packet
         except av.FFmpegError:
             self._note_damage()
         # Some formats count their duration from zero, and not from their first timestamp.
         if self._demuxed_s + max(self._origin_s, 0) < self.duration_s - _TRUNCATED_S:
             self._fault = f"breaks off at {self._demuxed_s:.1f} s of {self.duration_s:.1f} s"
+        elif latest and self._container.format.name == "gif" and not _ends_gif(bytes(latest)):
+            self._fault = f"breaks off at {self._demuxed_s:.1f} s"
         yield None
 
     def _note_damage(self) -> None:
         self._fault = self._fault or f"damaged near {self._demuxed_s:.1f} s"
+
+
+def _ends_gif(packet: bytes) -> bool:
+    """A GIF states no length. Its last block ends with a zero, and most add a trailer."""
+    return packet.endswith(b"\0") or b"\0;" in packet[-64:]
 
 
 def _part_s(duration_s: float) -> float:

@@ -36,10 +36,14 @@ def read_photo(path: Path) -> Picture:
 
 def _tiff(path: Path, content: bytes) -> Pixels:
     with VideoFile(path):  # which refuses one that is too large
-        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if pixels is None:
+        modes = cv2.IMREAD_COLOR_RGB, cv2.IMREAD_UNCHANGED
+        rgb, stored = (cv2.imdecode(np.frombuffer(content, np.uint8), mode) for mode in modes)
+    if rgb is None or stored is None:
         raise ValueError(path)
-    return pixels
+    if stored.shape[2:] == (4,) and stored.dtype.kind == "u":  # OpenCV has laid it over black.
+        alpha = cv2.convertScaleAbs(stored[..., 3], alpha=255 / (256**stored.itemsize - 1))
+        return cv2.add(rgb, cv2.merge([cv2.bitwise_not(alpha)] * 3))
+    return rgb
 
 
 def _heif(path: Path, content: bytes) -> Pixels:

@@ -26,6 +26,7 @@ _MP4_OPTIONS = {
     "flush_packets": "1",
 }
 _LIVE_MP4_OPTIONS = {"movflags": "empty_moov+default_base_moof"}
+_ORIGIN_KEY = "time_s="
 _MATRIX_CODES = {"bt709": 1, "bt601": 6, "bt2020": 9}
 """From ITU-T H.273."""
 _START_SLACK_S = 0.1
@@ -68,6 +69,8 @@ class VideoWriter:
             sounds = [s for s in source.streams.audio if s.codec_context and s.codec_context.rate]
             if audio and sounds:
                 self._soundtrack = Soundtrack(source, sounds[0], self._output, self._origin_s)
+        if live:
+            self._output.metadata["comment"] = f"{_ORIGIN_KEY}{first_s}"
         self._pts: int | None = None
         self._interval = _TICKS_PER_S // 25
 
@@ -130,13 +133,18 @@ def to_frame(canvas: Canvas, time_s: float) -> av.VideoFrame:
     return frame
 
 
-def count_frames(path: Path) -> int:
-    """Those that are whole, in a video of ours that may have been cut off."""
-    count = 0
+def frame_times_s(path: Path) -> list[float]:
+    """Of the frames that are whole, in a video of ours that may have been cut off.
+
+    In a camera's file, these are the records' `time_s`.
+    """
+    times_s = []
     with suppress(av.FFmpegError, IndexError), av.open(path.absolute()) as video:
+        origin_s = float(video.metadata.get("comment", "0").removeprefix(_ORIGIN_KEY))
         for packet in video.demux(video=0):
-            count += bool(packet.size) and not packet.is_corrupt
-    return count
+            if packet.pts is not None and packet.size and not packet.is_corrupt:
+                times_s.append(origin_s + float(packet.pts * packet.time_base))
+    return times_s
 
 
 def _first_picture_s(source: InputContainer) -> float:

@@ -5,26 +5,27 @@ They are made from the run's own outputs, so its inputs may be long gone.
 
 import html
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
-import av
 import cv2
 import numpy as np
 
-from streamrect.errors import StreamrectError, UsageError
+from streamrect.errors import UsageError
 from streamrect.media.convert import to_pictures
 from streamrect.media.decode import VideoFile
 from streamrect.outputs.canvas import Canvas, Sprite, even
 from streamrect.outputs.images import encode_image
 from streamrect.outputs.palette import INK, track_color
 from streamrect.outputs.reading import Entry, read_records
-from streamrect.outputs.video import VideoWriter
+from streamrect.outputs.video import VideoWriter, frame_times_s
 from streamrect.picture import ColorMatrix, Picture
-from streamrect.retention import OPEN_VIDEO_SUFFIX, VIDEOS
+from streamrect.retention import VIDEOS
 from streamrect.run_folder import claim_run_folder
 
 _OUTPUTS = ("annotated.mp4", VIDEOS, "report.html")
@@ -36,11 +37,25 @@ Captions = Sequence[tuple[Entry, str]]
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _MOST_LETTERS = 32
+_ROUNDING_S = 1e-4
 # A video's tracks follow its heading, while a still's tag is followed by its source.
 _HEADING_OR_TAG = re.compile(
     r"<h2><bdi>(?P<video>[^<]*)</bdi>"
     r'|<span class="tag"[^>]*>(?:Track )?(?P<track>\d+)(?=</span>(?:\s*<bdi>(?P<still>[^<]*))?)'
 )
+
+
+@dataclass
+class _Script:
+    """One source's captions, frame by frame."""
+
+    times_s: list[float] = field(default_factory=list)
+    frames: list[Captions] = field(default_factory=list)
+
+    def at(self, time_s: float) -> Captions:
+        row = bisect_left(self.times_s, time_s - _ROUNDING_S)
+        found = row < len(self.times_s) and self.times_s[row] <= time_s + _ROUNDING_S
+        return self.frames[row] if found else []
 
 
 def write_named(run: Path, labels: Labels, out: Path) -> list[Path]:
@@ -58,39 +73,32 @@ def _write_copies(run: Path, labels: Labels, out: Path) -> None:
         page = _named_report((run / "report.html").read_text(encoding="utf-8"), labels)
         (out / "report.html").write_text(page, encoding="utf-8")
 
-    frames: defaultdict[str, list[Captions]] = defaultdict(list)
+    scripts: defaultdict[str, _Script] = defaultdict(_Script)
     stems = {}
     for record in read_records(run):
-        frames[record.source].append([(f, labels[record.source, f.track]) for f in record.faces])
+        script = scripts[record.source]
+        script.times_s.append(record.time_s)
+        script.frames.append([(face, labels[record.source, face.track]) for face in record.faces])
         for face in record.faces:
             if face.frontal:
                 stems[record.source] = PurePosixPath(face.frontal).name.partition(".")[0]
     for source, stem in stems.items():
-        for original, captions in _annotated(run, stem, frames[source]):
+        for original, captions in _annotated(run, stem, scripts[source]):
             copy = out / original.relative_to(run)
             copy.parent.mkdir(parents=True, exist_ok=True)
             _write_copy(original, captions, copy)
 
 
-def _annotated(
-    run: Path, stem: str, frames: list[Captions]
-) -> Iterator[tuple[Path, list[Captions]]]:
-    """A source's files, each with the captions of its own frames. A frame has one record."""
+def _annotated(run: Path, stem: str, script: _Script) -> Iterator[tuple[Path, list[Captions]]]:
+    """A source's files, each with the captions of its own frames."""
     for name in ("annotated.mp4", f"{VIDEOS}/{stem}.mp4", f"{VIDEOS}/{stem}.jpg"):
         if (run / name).exists():
-            yield run / name, frames
-    # A camera's oldest segments and records are deleted apart, so count back from the end.
-    segments = sorted((run / VIDEOS / stem).glob("*.mp4"), reverse=True)
-    if any(segment.name.endswith(OPEN_VIDEO_SUFFIX) for segment in segments):
-        raise StreamrectError(f"{run} is still running or was killed; its video cannot be named")
-    end = len(frames)
-    for segment in segments:
-        with av.open(segment.absolute()) as file:
-            start = end - sum(packet.size > 0 for packet in file.demux(video=0))
-        captions = [frames[row] if row >= 0 else [] for row in range(start, end)]
+            yield run / name, script.frames
+    # A camera's segments and records are deleted apart, and a kill leaves them unequally long.
+    for segment in sorted((run / VIDEOS / stem).glob("*.mp4")):
+        captions = [script.at(time_s) for time_s in frame_times_s(segment)]
         if any(captions):
             yield segment, captions
-        end = start
 
 
 def _named_report(page: str, labels: Labels) -> str:

@@ -16,7 +16,7 @@ from streamrect.outputs.images import encode_image
 from streamrect.outputs.names import file_stems
 from streamrect.outputs.overlay import Overlay
 from streamrect.outputs.segments import Segments
-from streamrect.outputs.video import VideoWriter, count_frames
+from streamrect.outputs.video import VideoWriter, frame_times_s
 from streamrect.retention import VIDEOS
 from streamrect.stage import Context, Options, SourceInfo, Stage
 
@@ -51,7 +51,7 @@ class Annotate(Stage[AnnotateOptions]):
         path = _path(context, context.source, file_stems(context.sources))
         if context.source.kind == "still":
             return path.is_file() and path.read_bytes().endswith(_END_OF_JPEG)
-        return count_frames(path)
+        return len(frame_times_s(path))
 
     def start(self) -> None:
         self._stems = file_stems(self.context.sources)
