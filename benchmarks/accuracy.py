@@ -1,6 +1,5 @@
 """Scores pose, light and relighting on the public sets. See docs/measurements.md."""
 
-import argparse
 import csv
 import tempfile
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from harness import options
 
 from streamrect.evaluation.groups import grouping
 from streamrect.evaluation.identity import split
@@ -124,9 +124,8 @@ def _score_renders(bench, photograph, groupings):
 
 def main():
     sets = {each.__name__: each for each in (aflw2000, pointing04, yaleb, rendered, scan)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = options(__doc__)
     add = parser.add_argument
-    add("data", type=Path, help="the folder of data sets")
     add("--only", choices=sets, action="append")
     add("--set", action="append", default=[], metavar="STAGE.OPTION=VALUE", dest="assignments")
     add("--share", type=float, default=1.0, help="of each set's people, for a quick look")

@@ -1,17 +1,15 @@
 """A batch through Ray against the same here, and the command under many cameras' findings."""
 
-import argparse
 import shutil
 import subprocess
 import sys
 import time
 from itertools import count, islice
-from pathlib import Path
 from threading import Event, Timer
 from unittest.mock import patch
 
 import scenes
-from harness import COMMAND, print_table
+from harness import COMMAND, options, print_table
 from speed import timed
 from watching import rtsp
 
@@ -101,13 +99,10 @@ def event_path(video, work, address):
 def main():
     from clusters import cluster_of
 
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--work", type=Path, default=Path("build/speed"), help="kept between runs")
+    parser = options(__doc__, work=True)
     parser.add_argument("--only", choices=("batch", "events"))
     arguments = parser.parse_args()
-    data, work = arguments.data, arguments.work.absolute()
-    work.mkdir(parents=True, exist_ok=True)
+    data, work = arguments.data, arguments.work
     long, short = (scenes.video(data, work, "720p, one face", length_s) for length_s in (120, 8))
     with cluster_of(count_cores()) as cluster:
         if arguments.only != "events":

@@ -1,13 +1,12 @@
 """Measures what fusing two side views gains, on rendered heads. See docs/measurements.md."""
 
-import argparse
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from harness import print_table, run_records
+from harness import options, print_table, run_records
 
 from streamrect.frame import Light, Pose
 from streamrect.training.clip import write_clip
@@ -76,8 +75,7 @@ def try_head(ict, seed, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser = options(__doc__)
     parser.add_argument("--seeds", type=int, nargs=2, default=(100, 124), metavar=("FROM", "TO"))
     parser.add_argument("--sheet", type=Path, help="write every picture to this file")
     arguments = parser.parse_args()

@@ -1,5 +1,6 @@
 """Runs the command as a user would, and prints tables."""
 
+import argparse
 import json
 import re
 import subprocess
@@ -7,6 +8,20 @@ import sys
 from pathlib import Path
 
 COMMAND = sys.executable, "-m", "streamrect"
+
+
+def options(description, *, work=False):
+    """A parser with the arguments that most benchmarks take."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of data sets")
+    if work:
+        parser.add_argument("--work", type=_made, default="build/speed", help="kept between runs")
+    return parser
+
+
+def _made(folder):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return Path(folder).absolute()
 
 
 def run_records(inputs, out_dir, *settings, without=("annotate", "report")):

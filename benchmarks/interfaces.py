@@ -1,17 +1,15 @@
 """Times the other ways in: stages, Python, the subscriber, enrolment, recognition, the report."""
 
-import argparse
 import re
 import shutil
 import subprocess
 import time
 import timeit
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import scenes
-from harness import COMMAND, print_table
+from harness import COMMAND, options, print_table
 from speed import timed
 from watching import rtsp
 
@@ -85,12 +83,9 @@ def recognition(data, video, work, embedder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--work", type=Path, default=Path("build/speed"), help="kept between runs")
+    parser = options(__doc__, work=True)
     arguments = parser.parse_args()
     data, work = arguments.data, arguments.work
-    work.mkdir(parents=True, exist_ok=True)
     video = scenes.video(data, work, "720p, one face", 8)
     rows = [*stages(video, work / "run"), *python(video), *subscriber(video, work / "run")]
     for embedder in ("dlib", "eigenface"):

@@ -5,14 +5,12 @@ process. Then it gets one camera, and then enough cameras to offer three times t
 cameras are MediaMTX streams of packets encoded beforehand. It needs Linux, and mediamtx on PATH.
 """
 
-import argparse
 import math
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
-from harness import print_table
+from harness import options, print_table
 from scenes import RATE_HZ
 from watching import KEYFRAME_EVERY_S, camera_clip, subscribed, watch
 
@@ -65,15 +63,12 @@ def measure(clip, count, settings, limit_ms, length_s, work):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--work", type=Path, default=Path("build/latency"), help="kept for reruns")
+    parser = options(__doc__, work=True)
     parser.add_argument("--seconds", type=float, default=25, help="measured, for each row")
     arguments = parser.parse_args()
     if not shutil.which("mediamtx"):
         sys.exit("needs mediamtx on PATH")
     work, rows = arguments.work, []
-    work.mkdir(parents=True, exist_ok=True)
     clip = camera_clip(arguments.data, work, "1080p, one face", RATE_HZ)
 
     for name, settings in GRAPHS.items():

@@ -3,7 +3,6 @@
 See docs/measurements.md.
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from harness import print_table, run_records
+from harness import options, print_table, run_records
 
 from streamrect.labels import read_labels
 from streamrect.outputs.reading import read_records, read_shot
@@ -157,9 +156,8 @@ def print_ranks(heading, groups, name):
 
 def main():
     sets = {each.__name__: each for each in (london, pointing04)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = options(__doc__)
     add = parser.add_argument
-    add("data", type=Path, help="the folder of data sets")
     add("profile_model", help="from `streamrect train profile --hold-out`")
     add("--only", choices=sets, action="append")
     add("--embedders", nargs="+", default=["dlib", "eigenface"])

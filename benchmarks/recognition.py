@@ -3,7 +3,6 @@
 These are the figures at a threshold, with strangers. likeness.py gives rank-1.
 """
 
-import argparse
 import json
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from harness import print_table, run_records
+from harness import options, print_table, run_records
 
 from streamrect.labels import read_labels
 from streamrect.recognition.embedders import load_embedder
@@ -159,8 +158,7 @@ def pointing04(bench, arguments):
 
 def main():
     protocols = {p.__name__: p for p in (default_threshold, held_out, pointing04, calibrate)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser = options(__doc__)
     parser.add_argument("--only", choices=protocols, action="append")
     parser.add_argument("--embedder", default="dlib")
     parser.add_argument("--splits", type=int, default=5)

@@ -1,13 +1,12 @@
 """What the default cadences cost, against every model on every frame. See docs/measurements.md."""
 
-import argparse
 from collections import defaultdict
 from pathlib import Path
 
 import cv2
 import numpy as np
 import scenes
-from harness import print_table, run_records
+from harness import options, print_table, run_records
 
 from streamrect.boxes import overlap
 from streamrect.labels import POSE
@@ -74,12 +73,9 @@ def newcomers(data, work):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--work", type=Path, default=Path("build/speed"), help="kept between runs")
+    parser = options(__doc__, work=True)
     arguments = parser.parse_args()
     data, work = arguments.data, arguments.work
-    work.mkdir(parents=True, exist_ok=True)
     against_every_frame([scenes.video(data, work, name, 8) for name in SCENES], work)
     newcomers(data, work)
 

@@ -4,7 +4,6 @@ It builds its inputs, and installs each peer in an environment of its own. It ne
 for the rows with cameras, mediamtx on PATH.
 """
 
-import argparse
 import os
 import re
 import shutil
@@ -20,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import scenes
-from harness import COMMAND, footprint, print_table
+from harness import COMMAND, footprint, options, print_table
 from watching import camera_clip, watch
 
 HERE = Path(__file__).parent
@@ -43,7 +42,7 @@ class Race:
 
 class Bench:
     def __init__(self, data, work, rounds):
-        self.data, self.work, self.rounds = data, work.absolute(), rounds
+        self.data, self.work, self.rounds = data, work, rounds
         self.out = self.work / "run"
 
     def python(self, peer):
@@ -210,13 +209,10 @@ def verdict(wanted, met):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--work", type=Path, default=Path("build/speed"), help="kept between runs")
+    parser = options(__doc__, work=True)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", metavar="PATTERN", help="such as 720p or memory")
     arguments = parser.parse_args()
-    arguments.work.mkdir(parents=True, exist_ok=True)
     bench = Bench(arguments.data, arguments.work, arguments.rounds)
     targets = zip(scenes.SCENES, (3, 3, 3, 3, 2, 2, 2), strict=False)
     races = {name: partial(bench.faces, name, wanted) for name, wanted in targets} | {

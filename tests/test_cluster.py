@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -15,8 +16,19 @@ from staged import room, with_person
 from test_lanes import long_clip, scene
 from test_web import get
 
-from streamrect import OutageEvent, PoseEvent, Subscriber, TrackEndEvent, encode_image
+from streamrect import (
+    OutageEvent,
+    Pipeline,
+    PoseEvent,
+    SourceInfo,
+    Subscriber,
+    TrackEndEvent,
+    encode_image,
+)
+from streamrect.engine.inline import Outlet
 from streamrect.outputs.video import frame_times_s
+from streamrect.run_folder import MARKER
+from streamrect.weights import fetch
 
 pytestmark = pytest.mark.ray
 S3_PORT = free_port()
@@ -127,6 +139,21 @@ def s3():
     bucket.mkdir("faces")
     yield bucket
     server.stop()
+
+
+def test_a_node_says_which_path_it_does_not_see(tmp_path, monkeypatch):
+    from streamrect.cluster import nodes, orders, split
+
+    monkeypatch.chdir(tmp_path)
+    graph = split.split(Pipeline().graph()).near_with(Outlet)
+    source = SourceInfo(name=str(tmp_path / "a.mp4"), kind="video")
+    order = orders.order_for(graph, "source", [source], str(tmp_path), alone=True).encode()
+    weights = [b""] * len(graph.weights())
+    fetch(graph.weights())
+    for missing, fault in {source.name: "inputs must be", MARKER: "--out must be"}.items():
+        assert fault in nodes._check_node(order, weights, version("streamrect"))
+        Path(missing).touch()
+    assert nodes._check_node(order, weights, version("streamrect")) == ""
 
 
 def test_a_wrong_address_is_told(cluster, batch, tmp_path):

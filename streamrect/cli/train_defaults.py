@@ -122,10 +122,8 @@ def sides(
     from streamrect.training.london import ALL_VIEWS, list_people
     from streamrect.training.sides import Teacher
 
-    people, find = (
-        list_people(london, ALL_VIEWS),
-        partial(largest_face, profile_model=profile_model),
-    )
+    people = list_people(london, ALL_VIEWS)
+    find = partial(largest_face, profile_model=profile_model)
     fetch_weights()
     save_sides(out, Teacher(load_head(), load_relighter(), find).train(people, track))
     print(out)

@@ -15,6 +15,7 @@ from streamrect.frame import Light, Pose
 from streamrect.labels import read_labels
 from streamrect.training.aam.samples import Sample, Subject, require, shape_free_frame
 from streamrect.training.head import Progress
+from streamrect.training.london import ALL_VIEWS, list_people
 from streamrect.training.photos import FaceFinder, read_picture
 
 _LONDON_YAWS_DEG = {
@@ -43,19 +44,13 @@ People = dict[str, list[Photo]]
 
 
 def list_london(folder: Path) -> People:
-    """As published (`neutral_front/001_03.jpg`), or flattened (`001_neutral_front.jpg`)."""
     people: People = {}
     studio = LIGHTS["even"].azimuth_deg, LIGHTS["even"].elevation_deg
-    for file in sorted(folder.rglob("[0-9]*.jpg")):
+    for file in sorted(path for paths in list_people(folder, ALL_VIEWS) for path in paths):
         if view := _LONDON_VIEW.search(f"{file.parent.name}/{file.name}"):
             pose_deg = _LONDON_YAWS_DEG[view[2]], 0, math.nan
             photo = Photo(file, view[1] == "neutral", pose_deg, studio)
             people.setdefault(file.name.split("_")[0], []).append(photo)
-    if not people:
-        raise UsageError(
-            f"{folder}: expected the London Set's pictures, "
-            "named like neutral_front/001_03.jpg or 001_neutral_front.jpg"
-        )
     return people
 
 
