@@ -27,6 +27,7 @@ _WINDOW_PX = 11, 11
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02
 _MOST_RESIDUAL_PX = 0.4
 _MOST_TURN_RAD, _RESTING_TURN_RAD = 0.06, 0.015
+_MOST_IN_PLANE = 0.06
 _MOST_CHANGE_LEVELS = 12
 _LEAST_FACING = 0.77
 _UNCHANGED_LEVELS = 5
@@ -76,7 +77,9 @@ class Flow:
         *turn_rad, growth, dx, dy = solution[:6].tolist()
         residual_px = cv2.norm(solution[6:]) / len(moves) ** 0.5
         most_rad = _RESTING_TURN_RAD if resting_only else _MOST_TURN_RAD
-        if residual_px > _MOST_RESIDUAL_PX or max(map(abs, (*turn_rad, growth))) > most_rad:
+        # Only a turn away from the camera misleads: rolling and nearing are seen as they are.
+        turned, in_plane = max(map(abs, turn_rad[:2])), max(abs(turn_rad[2]), abs(growth))
+        if residual_px > _MOST_RESIDUAL_PX or turned > most_rad or in_plane > _MOST_IN_PLANE:
             return None
         turn, zoom = rotation.from_vector(solution[:3]), 1 + growth
         in_crop = np.empty((3, 4))
