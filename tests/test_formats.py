@@ -220,6 +220,19 @@ def test_damage_in_the_middle_costs_only_its_own_frames(tmp_path):
     assert (len(run.lines()), run.lines()[-1]["time_s"]) == (63, 2.52)
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".ts"])
+def test_damage_that_the_decoder_paints_over_is_reported(tmp_path, suffix):
+    path = write_video(tmp_path / f"a{suffix}", clip() * 4)
+    with av.open(path) as video:
+        packet = [each for each in video.demux() if each.size][30]
+    with path.open("r+b") as file:
+        file.seek(packet.pos + 188 * 20)
+        file.write(bytes(188 * 5))
+    with Run(tmp_path, path.name, "--without=detect") as run:
+        assert (run.wait(), f"{path.name}: damaged near 1.2 s" in run.said) == (1, True), run.said
+    assert len(run.lines()) == 64
+
+
 def test_a_gif_that_was_cut_short_says_so(tmp_path):
     first, *others = map(Image.fromarray, clip()[:6])
     first.save(tmp_path / "whole.gif", save_all=True, append_images=others, duration=100)

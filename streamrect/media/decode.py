@@ -162,8 +162,11 @@ class VideoFile:
                 if started:
                     self._note_damage()
                 continue
-            started = started or bool(frames)
-            yield from frames
+            for frame in frames:
+                if started and frame.is_corrupt:  # The decoder has painted over what was lost.
+                    self._note_damage(self._stamp_s(frame))
+                started = started or not frame.is_corrupt
+                yield frame
 
     def _packets(self) -> "Iterator[av.Packet[Any] | None]":
         """The video's packets, then None to drain the decoder."""
@@ -193,8 +196,8 @@ class VideoFile:
             self._fault = f"breaks off at {self._demuxed_s:.1f} s"
         yield None
 
-    def _note_damage(self) -> None:
-        self._fault = self._fault or f"damaged near {self._demuxed_s:.1f} s"
+    def _note_damage(self, time_s: float | None = None) -> None:
+        self._fault = self._fault or f"damaged near {time_s or self._demuxed_s:.1f} s"
 
 
 def _ends_gif(packet: bytes) -> bool:
