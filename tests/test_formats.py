@@ -1,5 +1,6 @@
 """One face clip and one photograph, saved in every way that people have them."""
 
+import os
 import re
 import shutil
 from fractions import Fraction
@@ -233,6 +234,21 @@ def test_damage_that_the_decoder_paints_over_is_reported(tmp_path, suffix):
     assert len(run.lines()) == 64
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_cut_through_a_packet_loses_no_earlier_frame(tmp_path, threads):
+    path = tmp_path / "a.mp4"
+    with av.open(path, "w", options={"movflags": "frag_keyframe+empty_moov"}) as video:
+        stream = video.add_stream("libx264", 25, width=640, height=360)
+        for frame in [*map(av.VideoFrame.from_ndarray, clip()), None]:
+            video.mux(stream.encode(frame))
+    with av.open(path) as video:
+        packet = [each for each in video.demux() if each.size][10]
+    os.truncate(path, packet.pos + packet.size // 2)
+    with Run(tmp_path, "a.mp4", "--without=detect", f"--set=source.threads={threads}") as run:
+        assert (run.wait(), "a.mp4: damaged near 0." in run.said) == (1, True), run.said
+    assert len(run.lines()) == 10
+
+
 def test_a_gif_that_was_cut_short_says_so(tmp_path):
     first, *others = map(Image.fromarray, clip()[:6])
     first.save(tmp_path / "whole.gif", save_all=True, append_images=others, duration=100)
@@ -240,7 +256,7 @@ def test_a_gif_that_was_cut_short_says_so(tmp_path):
     (tmp_path / "padded.gif").write_bytes(content + b"\r\n")
     (tmp_path / "cut.gif").write_bytes(content[: len(content) * 3 // 4])
     with Run(tmp_path, "whole.gif", "padded.gif", "cut.gif", "--without=detect") as run:
-        assert (run.wait(), "cut.gif: breaks off at 0." in run.said) == (1, True), run.said
+        assert (run.wait(), "cut.gif: damaged near 0." in run.said) == (1, True), run.said
     assert not re.search("(whole|padded).gif: ", run.said)
     assert sum(line["source"] == "cut.gif" for line in run.lines()) >= 4
 

@@ -23,6 +23,8 @@ _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 _PICTURE_FORMATS = ("image2", "_pipe", "gif", "apng")
 _INDEXED_FORMATS = ("mov", "matroska")
 """In these, a seek is exact and timestamps do not begin anew."""
+_SIZED_FORMATS = ("mov", "flv")
+"""In these, a packet states the size of its parts."""
 _LIMITS = {"max_pixels": str(MOST_PIXELS)}
 _SEEK_MARGINS_S = (0.0, 2.0, 20.0)
 _TIME_DIGITS = 6
@@ -170,8 +172,8 @@ class VideoFile:
 
     def _packets(self) -> "Iterator[av.Packet[Any] | None]":
         """The video's packets, then None to drain the decoder."""
-        read_to, silent = 0, self._container.format.name.startswith("matroska")
-        latest = None
+        form = self._container.format.name
+        read_to, silent = 0, form.startswith("matroska")
         try:
             # A file lasts as long as its longest stream, so all of them tell if it was cut short.
             for packet in self._container.demux():
@@ -185,15 +187,19 @@ class VideoFile:
                     read_to = packet.pos + packet.size if silent and packet.pos else 0
                     self._demuxed_s = max(self._demuxed_s, end_s - self._origin_s)
                 if packet.size and packet.stream_index == self._stream.index:
-                    latest = packet
-                    yield packet
+                    self._demuxed_s += self._frame_s * (stamp is None)
+                    if form == "gif" and not _ends_gif(bytes(packet)):
+                        self._note_damage()
+                    # Half a packet would fail, and take the last frames of other threads with it.
+                    if packet.is_corrupt and form.startswith(_SIZED_FORMATS):
+                        self._note_damage()
+                    else:
+                        yield packet
         except av.FFmpegError:
             self._note_damage()
         # Some formats count their duration from zero, and not from their first timestamp.
         if self._demuxed_s + max(self._origin_s, 0) < self.duration_s - _TRUNCATED_S:
             self._fault = f"breaks off at {self._demuxed_s:.1f} s of {self.duration_s:.1f} s"
-        elif latest and self._container.format.name == "gif" and not _ends_gif(bytes(latest)):
-            self._fault = f"breaks off at {self._demuxed_s:.1f} s"
         yield None
 
     def _note_damage(self, time_s: float | None = None) -> None:
@@ -201,7 +207,7 @@ class VideoFile:
 
 
 def _ends_gif(packet: bytes) -> bool:
-    """A GIF states no length. Its last block ends with a zero, and most add a trailer."""
+    """A GIF states no length. Each frame ends with a zero, and the last may have a trailer."""
     return packet.endswith(b"\0") or b"\0;" in packet[-64:]
 
 
