@@ -142,6 +142,7 @@ def s3():
 
 
 def test_a_node_says_which_path_it_does_not_see(tmp_path, monkeypatch):
+    pytest.importorskip("ray")
     from streamrect.cluster import nodes, orders, split
 
     monkeypatch.chdir(tmp_path)
