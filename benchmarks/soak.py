@@ -28,6 +28,8 @@ from rtsp import Server, free_port, write_clip
 from staged import sample_frames
 
 CAMERAS, RATE_HZ, SIZE = 4, 5, (480, 270)
+HISTORY_MB = 8
+"""It is full by half-way. The default would still be filling, and never drop an event."""
 LISTENER = """
 import sys
 from streamrect import Subscriber
@@ -46,7 +48,8 @@ class Site:
         clip = write_clip(folder / "a.mp4", pictures, rate_hz=RATE_HZ, keyframe_every=RATE_HZ)
         self.servers = [held.enter_context(Server(folder)) for _ in range(CAMERAS)]
         urls, port = [server.play("door", clip) for server in self.servers], str(free_port())
-        self.run = held.enter_context(Run(folder, *urls, "--publish", port, "--log-json"))
+        settings = "--publish", port, f"--set=zmq.history_mb={HISTORY_MB}", "--log-json"
+        self.run = held.enter_context(Run(folder, *urls, *settings))
         self.heard = folder / "heard.txt"
         self._listen = [sys.executable, "-c", LISTENER, port, self.heard]
         self.listener = subprocess.Popen(self._listen)

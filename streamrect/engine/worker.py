@@ -1,5 +1,6 @@
 """A worker's loop: it admits frames from its sources, and takes those of other workers."""
 
+import ctypes
 import time
 from collections import deque
 
@@ -16,6 +17,7 @@ from streamrect.stage import Source
 
 _TICK_S = 1.0
 _DRAIN_S = 1.0
+_TRIM_S = 30.0
 
 
 class Worker:
@@ -28,7 +30,8 @@ class Worker:
             if isinstance(host.shared, Source)
         )
         tie.pulse = lambda: Pulse(plan.own, self._timings(), links.refused)
-        self._tick_due_s = 0.0
+        self._tick_due_s = self._trim_due_s = 0.0
+        self._live = bool(plan.cameras)
 
     @property
     def has_read_all(self) -> bool:
@@ -53,6 +56,9 @@ class Worker:
             self._tick_due_s = time.monotonic() + _TICK_S
             for host in self.relay.hosts.values():
                 host.tick()
+        if self._live and time.monotonic() >= self._trim_due_s:
+            self._trim_due_s = time.monotonic() + _TRIM_S
+            _give_back_memory()
 
     def drain(self) -> None:
         """Take what has already arrived."""
@@ -98,3 +104,9 @@ class Worker:
                 ticket.settle()
             case End() as end:
                 self.relay.take_end(end)
+
+
+def _give_back_memory() -> None:
+    """glibc keeps the gaps in its heap, and each encoder that is reopened leaves more of them."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
