@@ -4,7 +4,6 @@ from staged import analyse, middle, room, with_person
 
 from streamrect.face.detection import plan_tiles
 from streamrect.face.patrol import Patrol
-from streamrect.frame import Detection
 from streamrect.stages.detect import DetectOptions
 
 
@@ -85,25 +84,10 @@ def test_only_tiles_that_changed_are_scanned_and_only_at_their_cadence():
     assert 100 < corner.box_xywh[2] < tiles[1].box_xywh[2] / 2
 
 
-def test_change_on_a_known_person_is_scanned_a_third_as_often():
-    tiles, still = list(plan_tiles((1920, 1080), 45)), room(160, 90)[..., 0]
-    counts = []
-    for known in [], [Detection((200, 200, 200, 200), 0.9)]:
-        patrol, scanned = Patrol(tiles, (1920, 1080), interval_s=0.25, small_interval_s=1), []
-        for index in range(280):
-            talking = still.copy()
-            talking[24:30, 22:28] = np.random.default_rng(index).integers(0, 256, (6, 6))
-            due = patrol.due(talking, index / 30)
-            patrol.note([known if tile.is_coarsest else [] for tile in due])
-            scanned += [tile.is_coarsest for tile in due if index]
-        counts.append((scanned.count(True), scanned.count(False)))
-    assert counts == [(34, 10), (12, 3)]
-
-
-@pytest.mark.parametrize(("face_px", "within_s"), [(60, 0.3), (22, 3.05)])
-def test_a_newcomer_before_someone_s_chest_is_still_picked_up(face_px, within_s):
+@pytest.mark.parametrize(("face_px", "within_s"), [(60, 0.3), (22, 1.05)])
+def test_a_newcomer_before_someone_s_chest_is_picked_up_as_soon(face_px, within_s):
     alone = with_person(room(), "left", 320, 100, 110)
-    frames = analyse([alone] * 3 + [with_person(alone, "right", 320, 250, face_px)] * 95)
+    frames = analyse([alone] * 3 + [with_person(alone, "right", 320, 250, face_px)] * 35)
     assert next(frame.time_s for frame in frames if len(frame.faces) == 2) - 0.1 <= within_s
 
 

@@ -179,6 +179,14 @@ def test_only_what_shows_through_transparency_counts(tmp_path, suffix):
         assert found(tmp_path / f"a{suffix}").shape[1] == faces
 
 
+def test_a_tiff_s_fourth_channel_need_not_be_alpha(tmp_path):
+    rgb = clip()[6]
+    Image.frombytes("RGBX", (640, 360), np.dstack([rgb, 0 * rgb[..., 0]]).tobytes()).save(
+        tmp_path / "a.tif"
+    )
+    assert found(tmp_path / "a.tif").shape[1] == 2
+
+
 def test_any_name_in_any_folder_gets_its_own_output(tmp_path):
     names = [
         "a b",
@@ -253,10 +261,10 @@ def test_a_gif_that_was_cut_short_says_so(tmp_path):
     first, *others = map(Image.fromarray, clip()[:6])
     first.save(tmp_path / "whole.gif", save_all=True, append_images=others, duration=100)
     content = (tmp_path / "whole.gif").read_bytes()
-    (tmp_path / "padded.gif").write_bytes(content + b"\r\n")
+    (tmp_path / "padded.gif").write_bytes(content + b"junk" * 25)
     (tmp_path / "cut.gif").write_bytes(content[: len(content) * 3 // 4])
     with Run(tmp_path, "whole.gif", "padded.gif", "cut.gif", "--without=detect") as run:
-        assert (run.wait(), "cut.gif: damaged near 0." in run.said) == (1, True), run.said
+        assert (run.wait(), "cut.gif: breaks off at 0." in run.said) == (1, True), run.said
     assert not re.search("(whole|padded).gif: ", run.said)
     assert sum(line["source"] == "cut.gif" for line in run.lines()) >= 4
 

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from made_up import a_face, a_frame, a_shot, drive, started
 from staged import STAGES, room, with_person
 
-from streamrect import Frame, Picture, TrackEnd
+from streamrect import Frame, Picture, StreamrectError, TrackEnd
 from streamrect.credentials import public_name, redact, split_login, with_login
 from streamrect.recognition.naming import write_named
+from streamrect.recognition.runs import read_shots, read_tracks
 from streamrect.retention import Pruner, Retention
 from streamrect.stages.annotate import Annotate, AnnotateOptions
 from streamrect.stages.records import Records, RecordsOptions
@@ -214,6 +215,8 @@ def test_names_go_on_the_right_frames_of_a_camera_run_that_was_killed(tmp_path):
         frame = a_frame(index, "door", faces=faces, picture=Picture.from_rgb(room(320, 240)))
         for sink in sinks[index == 135 :]:
             list(sink.process(frame))
+    list(sinks[0].process(seen(190, track=2)))  # It began after the tracks were labelled.
+    list(sinks[0].process(seen(191, track=2)))
     write_named(tmp_path, {("door", 1): "Ada"}, tmp_path / "named")
     (segment,) = (tmp_path / "annotated").glob("*/*.open.mp4")
     with (
@@ -229,3 +232,19 @@ def test_names_go_on_the_right_frames_of_a_camera_run_that_was_killed(tmp_path):
     assert 40 < len(changes) < 90
     named = [100 + row for row, change in enumerate(changes) if change > 50]
     assert named == [130, 131, 132, 133, 134, 136, 137, 138, 139]
+
+
+def test_shots_that_a_live_run_deletes_while_they_are_read_are_passed_over(tmp_path, set_clock):
+    stage = started(Records, RecordsOptions(), tmp_path, DOOR)
+    for index in range(3):
+        set_clock(1800 + HOUR_S * index)
+        list(stage.process(seen(index)))
+    stage.flush()
+    (track,) = read_tracks(tmp_path)
+    oldest = min(tmp_path.glob("records/*"))
+    for shot in tmp_path.glob(f"faces/{oldest.stem}/*"):
+        shot.unlink()
+    with pytest.raises(StreamrectError, match="missing or damaged"):
+        list(read_shots(tmp_path, track))
+    oldest.unlink()
+    assert len(list(read_shots(tmp_path, track))) == 2

@@ -43,10 +43,6 @@ class Tile:
     largest_face_px: float
     """Larger faces are left to a coarser tile."""
 
-    @property
-    def is_coarsest(self) -> bool:
-        return math.isinf(self.largest_face_px)
-
 
 @lru_cache(maxsize=64)
 def plan_tiles(size: Size, min_face_px: float, still: bool = False) -> tuple[Tile, ...]:

@@ -103,6 +103,8 @@ class VideoFile:
 
     def check_whole(self) -> None:
         """Say where the file was broken, if `frames` came across such a place."""
+        if self._container.format.name == "gif" and _lacks_trailer(self._path):
+            self._fault = f"breaks off at {self.duration_s:.1f} s"
         if self._fault:
             raise StreamrectError(f"{self._path}: {self._fault}")
 
@@ -188,8 +190,6 @@ class VideoFile:
                     self._demuxed_s = max(self._demuxed_s, end_s - self._origin_s)
                 if packet.size and packet.stream_index == self._stream.index:
                     self._demuxed_s += self._frame_s * (stamp is None)
-                    if form == "gif" and not _ends_gif(bytes(packet)):
-                        self._note_damage()
                     # Half a packet would fail, and take the last frames of other threads with it.
                     if packet.is_corrupt and form.startswith(_SIZED_FORMATS):
                         self._note_damage()
@@ -206,9 +206,9 @@ class VideoFile:
         self._fault = self._fault or f"damaged near {time_s or self._demuxed_s:.1f} s"
 
 
-def _ends_gif(packet: bytes) -> bool:
-    """A GIF states no length. Each frame ends with a zero, and the last may have a trailer."""
-    return packet.endswith(b"\0") or b"\0;" in packet[-64:]
+def _lacks_trailer(gif: Path | Address) -> bool:
+    """A GIF states no length. Some have a little junk after their end."""
+    return isinstance(gif, Path) and b"\0;" not in gif.read_bytes().rstrip(b"\0")[-256:]
 
 
 def _part_s(duration_s: float) -> float:

@@ -1,5 +1,7 @@
 """The pictures that FFmpeg gets wrong: it leaves a HEIC's tiles apart, and some TIFFs black."""
 
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
 import cv2
@@ -31,19 +33,21 @@ def read_photo(path: Path) -> Picture:
         read = _tiff if content.startswith(_TIFF_MARKS) else _heif
         return Picture.from_rgb(read(path, content))
     except (ValueError, RuntimeError, EOFError, SyntaxError, OSError, cv2.error):
-        raise StreamrectError(f"{path}: the picture is damaged") from None
+        raise StreamrectError(f"{path}: the picture is damaged, or of a rare kind") from None
 
 
 def _tiff(path: Path, content: bytes) -> Pixels:
+    from PIL import Image, UnidentifiedImageError
+
     with VideoFile(path):  # which refuses one that is too large
-        modes = cv2.IMREAD_COLOR_RGB, cv2.IMREAD_UNCHANGED
-        rgb, stored = (cv2.imdecode(np.frombuffer(content, np.uint8), mode) for mode in modes)
-    if rgb is None or stored is None:
+        # OpenCV knows more kinds, but lays alpha over black.
+        with suppress(UnidentifiedImageError, Image.DecompressionBombError):
+            if (photo := Image.open(BytesIO(content))).has_transparency_data:
+                return np.asarray(photo.convert("RGBA"))
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
+    if pixels is None:
         raise ValueError(path)
-    if stored.shape[2:] == (4,) and stored.dtype.kind == "u":  # OpenCV has laid it over black.
-        alpha = cv2.convertScaleAbs(stored[..., 3], alpha=255 / (256**stored.itemsize - 1))
-        return cv2.add(rgb, cv2.merge([cv2.bitwise_not(alpha)] * 3))
-    return rgb
+    return pixels
 
 
 def _heif(path: Path, content: bytes) -> Pixels:

@@ -59,7 +59,8 @@ def read_records(run: Path) -> Iterator[Record]:
     files = [*sorted(run.glob(f"{EARLIER_LINES}/*.jsonl")), *run.glob(LINES)]
     if not files:
         raise UsageError(f"{run} holds no {LINES}; name the folder that `streamrect run` wrote")
-    return (record for file in files for record, _ in read_lines(file))
+    kept = filter(Path.exists, files)  # A live run deletes its oldest meanwhile.
+    return (record for file in kept for record, _ in read_lines(file))
 
 
 def read_lines(file: Path) -> Iterator[tuple[Record, int]]:

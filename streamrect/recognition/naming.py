@@ -78,7 +78,9 @@ def _write_copies(run: Path, labels: Labels, out: Path) -> None:
     for record in read_records(run):
         script = scripts[record.source]
         script.times_s.append(record.time_s)
-        script.frames.append([(face, labels[record.source, face.track]) for face in record.faces])
+        # A run that still goes on has begun tracks since they were labelled.
+        known = (face for face in record.faces if (record.source, face.track) in labels)
+        script.frames.append([(face, labels[record.source, face.track]) for face in known])
         for face in record.faces:
             if face.frontal:
                 stems[record.source] = PurePosixPath(face.frontal).name.partition(".")[0]

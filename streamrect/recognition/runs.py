@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from streamrect.errors import StreamrectError
 from streamrect.frame import Shot
 from streamrect.outputs.reading import Entry, read_records, read_shot
+from streamrect.retention import EARLIER_LINES, SHOTS
 
 
 @dataclass
@@ -35,4 +37,11 @@ def read_tracks(run: Path) -> Iterator[RecordedTrack]:
 
 
 def read_shots(run: Path, track: RecordedTrack) -> Iterator[Shot]:
-    return (read_shot(run, entry) for entry in track.shots.values())
+    for name, entry in track.shots.items():
+        try:
+            yield read_shot(run, entry)
+        except StreamrectError:
+            # A camera's run may have just deleted its oldest hour, with the records first.
+            folder = PurePosixPath(name).parent.name
+            if folder == SHOTS or (run / EARLIER_LINES / f"{folder}.jsonl").exists():
+                raise

@@ -79,9 +79,10 @@ class DetectStage(Stage[DetectOptions]):
         frame.cut = self._cuts.is_cut(small)
         late = bool(frame.captured_unix_s and time.time() - frame.captured_unix_s > _LATE_S)
         due = self._patrol.due(small, frame.time_s, frame.cut, late)
-        by_tile = [suppress(list(self.scan(picture, tile))) for tile in due]
-        self._patrol.note(by_tile)
-        found = suppress([detection for detections in by_tile for detection in detections])
+        found = [detection for tile in due for detection in self.scan(picture, tile)]
+        found = suppress(found)
+        if found:
+            self._patrol.note([each.box_xywh for each in found])
         frame.detections = [each for each in found if self._wanted(each, size)]
         yield frame
 
