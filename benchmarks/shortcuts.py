@@ -13,6 +13,7 @@ from streamrect.labels import POSE
 from streamrect.training.clip import write_clip
 
 SCENES = "720p, one face", "1080p, one face", "720p, two faces", "480p, three faces"
+TINY_FACES = "classroom.gif"
 FACE_SHARES = 1 / 4, 1 / 12, 1 / 22
 EVERY_FRAME = "detect.interval_s", "detect.small_interval_s", "landmark.interval_s"
 
@@ -77,6 +78,7 @@ def main():
     arguments = parser.parse_args()
     data, work = arguments.data, arguments.work
     against_every_frame([scenes.video(data, work, name, 8) for name in SCENES], work)
+    against_every_frame([data / "scenes" / TINY_FACES], work)
     newcomers(data, work)
 
 

@@ -218,6 +218,9 @@ def main():
     races = {name: partial(bench.faces, name, wanted) for name, wanted in targets} | {
         "720p, annotated": partial(bench.annotated, "720p, one face"),
         "Stills, without frontalize": partial(bench.stills, 1, "--without=frontalize"),
+        "Stills, large faces only": partial(
+            bench.stills, None, "--without=frontalize", "--set=detect.min_face_px=50"
+        ),
         "Stills, whole": partial(bench.stills, None),
         "1080p, nobody": bench.nobody,
         "Five idle stages": bench.idle,
