@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from live import Run
 from rtsp import free_port
@@ -83,10 +84,12 @@ def test_encodings_and_keys(keyed, local):
                 results[name] = run.wait(), run.lines(), run.said
         worker.terminate()
     assert results["png"][:2] == (0, local.lines())
-    for own, usual in zip(results["jpeg"][1], local.lines(), strict=True):
-        assert own["faces"][0]["light"]["azimuth_deg"] == pytest.approx(
-            usual["faces"][0]["light"]["azimuth_deg"], abs=2
-        )
+    # A steady light is held for a moment, so single frames can differ by more than JPEG's loss.
+    lossy, usual = (
+        np.array([line["faces"][0]["light"]["azimuth_deg"] for line in lines])
+        for lines in (results["jpeg"][1], local.lines())
+    )
+    assert abs(lossy - usual).mean() < 1
     assert (results["stranger"][:2], "lists this key" in results["stranger"][2]) == ((1, []), True)
 
 
