@@ -26,8 +26,8 @@ _FOLLOWED = np.array(
 _WINDOW_PX = 11, 11
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02
 _MOST_RESIDUAL_PX = 0.4
-_MOST_TURN_RAD, _MOST_IN_PLANE = 0.04, 0.06
-"""Flow errs as a head turns from the camera. Rolling and nearing it sees as they are."""
+_MOST_TURN_RAD, _RESTING_TURN_RAD = 0.06, 0.015
+_MOST_IN_PLANE = 0.06
 _MOST_CHANGE_LEVELS = 12
 _LEAST_FACING = 0.77
 _UNCHANGED_LEVELS = 5
@@ -66,7 +66,7 @@ class Flow:
         self._solver = np.vstack([solver, motions @ solver - np.eye(len(motions))])
         """From the moves to the motion, and then to what that leaves unexplained."""
 
-    def carry(self, picture: Picture, expected: Crop) -> Sighting | None:
+    def carry(self, picture: Picture, expected: Crop, resting_only: bool) -> Sighting | None:
         """The points in a later picture, or None if the flow is unsure."""
         before = self._sighting
         crop = Crop(expected.x_px, expected.y_px, before.crop.side_px, before.crop.roll_deg)
@@ -76,8 +76,10 @@ class Flow:
         solution = self._solver @ moves
         *turn_rad, growth, dx, dy = solution[:6].tolist()
         residual_px = cv2.norm(solution[6:]) / len(moves) ** 0.5
+        most_rad = _RESTING_TURN_RAD if resting_only else _MOST_TURN_RAD
+        # Only a turn away from the camera misleads: rolling and nearing are seen as they are.
         turned, in_plane = max(map(abs, turn_rad[:2])), max(abs(turn_rad[2]), abs(growth))
-        if residual_px > _MOST_RESIDUAL_PX or turned > _MOST_TURN_RAD or in_plane > _MOST_IN_PLANE:
+        if residual_px > _MOST_RESIDUAL_PX or turned > most_rad or in_plane > _MOST_IN_PLANE:
             return None
         turn, zoom = rotation.from_vector(solution[:3]), 1 + growth
         in_crop = np.empty((3, 4))

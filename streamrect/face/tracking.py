@@ -148,7 +148,9 @@ class Tracker:
         step_s, track.measured_s = time_s - track.measured_s, time_s
         carried = None
         if track.flow and time_s < track.flow_until_s:
-            carried = track.flow.carry(picture, expected)
+            # Flow errs as a head turns, so only one at rest gets the whole interval.
+            late = time_s > track.flow_until_s - 0.6 * self._interval_s
+            carried = track.flow.carry(picture, expected, resting_only=late)
             if carried:
                 rest_s = _REST_DRIFT * step_s / (track.flow.step + 1e-9)
                 track.rests_until_s = time_s + min(rest_s, _LONGEST_REST_S)

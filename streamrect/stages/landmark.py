@@ -25,7 +25,7 @@ from streamrect.weights import FACE_LANDMARKS
 
 class LandmarkOptions(Options, frozen=True, kw_only=True):
     interval_s: Annotated[float, Meta(ge=0, le=1)] = 0.3
-    """The longest that optical flow stands in for the networks. A turn of about 2° ends it sooner.
+    """The longest that optical flow stands in for the networks. A head that moves gets 40% of it.
 
     0 runs every model on every frame, which also follows lips and lids.
     """
