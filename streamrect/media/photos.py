@@ -56,5 +56,5 @@ def _heif(path: Path, content: bytes) -> Pixels:
     photo = pillow_heif.open_heif(content)
     if photo.size[0] * photo.size[1] > MOST_PIXELS:
         raise StreamrectError(f"{path}: {too_large(*photo.size)}")
-    pixels = np.asarray(photo)
+    pixels = np.array(photo)  # A view would outlive its memory in pillow-heif 1.0.
     return pixels[..., [0, 0, 0, 1]] if pixels.shape[2:] == (2,) else pixels
