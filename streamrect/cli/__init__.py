@@ -17,6 +17,7 @@ from streamrect.cli.recognize import recognize
 from streamrect.cli.run import run
 from streamrect.cli.worker import worker
 from streamrect.credentials import redact
+from streamrect.engine.process import Crew
 from streamrect.errors import StreamrectError, UsageError
 
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -50,10 +51,10 @@ def _root(
         print(context.get_help())
 
 
-def main() -> NoReturn:
+def main(crew: Crew | None = None) -> NoReturn:
     log.set_up(as_json="--log-json" in sys.argv)
     try:
-        sys.exit(app(prog_name="streamrect", standalone_mode=False))
+        sys.exit(app(prog_name="streamrect", standalone_mode=False, obj=crew))
     except typer.TyperException as error:
         _fail(error.format_message(), error.exit_code)
     except StreamrectError as error:

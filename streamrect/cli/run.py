@@ -17,9 +17,8 @@ from typer import Argument, Option
 
 from streamrect.cli import log
 from streamrect.cli.graphs import Added, Assignments, Without, graph_of
-from streamrect.engine.process import Crew, with_one_thread
+from streamrect.engine.process import with_one_thread
 from streamrect.errors import StreamrectError, UsageError
-from streamrect.stages import WARM_MODULES
 
 _log = logging.getLogger(__name__)
 _ECHO_S = 0.5
@@ -103,7 +102,6 @@ def run(
     started_s = time.monotonic()
     log.set_up(as_json=log_json)
     os.environ.update(with_one_thread())
-    crew = context.with_resource(Crew(WARM_MODULES)) if cluster is None else None
 
     from streamrect.cli.display import Display, sum_up
     from streamrect.job import Job
@@ -127,7 +125,7 @@ def run(
     ):
         if job.live:
             _log.info("Ctrl-C stops it.")
-        status = job.run(folder, display.show, verbose=verbose, crew=crew)
+        status = job.run(folder, display.show, verbose=verbose, crew=context.obj)
     piped = any(node.table.get("stdout") for node in job.graph.nodes)
     stopped = job.stop.is_set()
     place = job.bucket if job.bucket and not stopped else folder
