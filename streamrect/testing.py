@@ -213,4 +213,4 @@ def _sample(count: int, through: str | None) -> list[Frame]:
 def _sent(frame: Frame, unread: frozenset[str] = frozenset()) -> tuple[bytes, bytes]:
     """As another worker would get it."""
     pixels = b"" if "picture" in unread else frame.picture.y.tobytes()
-    return messages.encode_findings(messages.Findings.of(frame, unread)), pixels
+    return messages.encode_struct(messages.Findings.of(frame, unread)), pixels

@@ -101,7 +101,7 @@ _DECODER = msgspec.msgpack.Decoder(_Carried)
 
 def pack(frame: Frame, unread: frozenset[str]) -> bytes:
     """All but its pixels."""
-    findings = messages.encode_findings(messages.Findings.of(frame, unread))
+    findings = messages.encode_struct(messages.Findings.of(frame, unread))
     return msgspec.msgpack.encode(_Carried((frame.picture.width, frame.picture.height), findings))
 
 

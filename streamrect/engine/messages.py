@@ -218,7 +218,7 @@ def read(data: bytes, expected: Any) -> Message | None:
 
 def clone(frame: Frame) -> Frame:
     """The copy that another worker would get. It shares only the read-only pixels."""
-    return decode_findings(encode_findings(Findings.of(frame))).with_picture(frame.picture)
+    return decode_findings(encode_struct(Findings.of(frame))).with_picture(frame.picture)
 
 
 def encode_struct(value: Struct) -> bytes:
@@ -227,10 +227,6 @@ def encode_struct(value: Struct) -> bytes:
 
 def decode_struct(data: bytes, kind: type[StructT]) -> StructT:
     return msgspec.msgpack.decode(data, type=kind, dec_hook=_to_numpy)
-
-
-def encode_findings(findings: Findings) -> bytes:
-    return _ENCODER.encode(findings)
 
 
 def decode_findings(data: bytes) -> Findings:

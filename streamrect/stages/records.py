@@ -59,7 +59,7 @@ class Records(Stage[RecordsOptions]):
         self._open_tracks: defaultdict[str, set[int]] = defaultdict(set)
         self._held: dict[str, _Line] = {}
         self._masks: dict[tuple[str, int], tuple[bytes, str]] = {}
-        """Each track's latest, and its path. Routine shots share the file, which saves a third."""
+        """Each track's latest, and its path. Routine shots share the file while it is the same."""
         self._shots = 0
 
     def process(self, frame: Frame) -> Iterable[Frame]:
@@ -109,6 +109,8 @@ class Records(Stage[RecordsOptions]):
         fields = line.fields
         fields["faces"] = [self._face(line, face) for face in line.faces]
         fields["tracks_ended"] = [self._track_end(line, end) for end in line.ends]
+        for end in line.ends:
+            self._masks.pop((fields["source"], end.track), None)
         if line.detections:
             fields["detections"] = line.detections
         text = msgspec.json.encode(fields)
@@ -130,7 +132,6 @@ class Records(Stage[RecordsOptions]):
         return fields
 
     def _track_end(self, line: _Line, end: TrackEnd) -> Fields:
-        self._masks.pop((line.fields["source"], end.track), None)
         for face, saved in zip(line.faces, line.fields["faces"], strict=True):
             if face.track == end.track and _same(face.shot, end.shot):
                 return record.track_end_fields(end) | {name: saved[name] for name in SHOT_PICTURES}
@@ -143,13 +144,14 @@ class Records(Stage[RecordsOptions]):
         source, pngs, journal = line.fields["source"], encode_shot(shot), self._journal
         stem = f"{self._stems[source]}.t{track}.{moment}"
         mask, mask_path = self._masks.get((source, track), (b"", ""))
+        shared = shot.routine and pngs["mask"] == mask and journal.holds(mask_path)
         paths = {
             name: mask_path
-            if png == mask and journal.holds(mask_path)
+            if shared and name == "mask"
             else journal.save_shot(f"{stem}.{name}.png", png)
             for name, png in pngs.items()
         }
-        if shot.routine and moment != "final":
+        if shot.routine:
             self._masks[source, track] = pngs["mask"], paths["mask"]
         return paths
 

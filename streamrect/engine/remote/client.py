@@ -46,7 +46,7 @@ class StandIn(Stage[Options]):
         self._number += 1
         picture = self._sent.setdefault(frame.source, {})[self._number] = frame.picture
         pixels = None if "picture" in self._node.unread else Packed.of(picture, self._remote.pixels)
-        findings = messages.encode_findings(messages.Findings.of(frame))
+        findings = messages.encode_struct(messages.Findings.of(frame))
         cargo = Cargo(findings, (picture.width, picture.height), self._number, pixels)
         frames = self._call(Call(1, self._instance, self._number, "process", frame=cargo))
         sent = self._sent[frame.source]

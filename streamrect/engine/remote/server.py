@@ -65,7 +65,7 @@ class _Instance:
 
     def _loaded(self, frame: Frame) -> Cargo:
         picture, serial = frame.picture, getattr(frame.picture, "serial", 0)
-        findings = messages.encode_findings(messages.Findings.of(frame))
+        findings = messages.encode_struct(messages.Findings.of(frame))
         pixels = None if serial else Packed.of(picture, self._encoding)
         return Cargo(findings, (picture.width, picture.height), serial, pixels)
 
